@@ -1,0 +1,1 @@
+"""The data layer for training speech models."""

@@ -1,0 +1,44 @@
+"""The errors and the warning that input can cause."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class MelfeedError(Exception):
+    """The base of every error that input can cause. Its message gives the place, the value and the remedy."""
+
+
+class DataError(MelfeedError):
+    """A file or an utterance is missing, damaged or inconsistent."""
+
+
+class OptionError(MelfeedError, ValueError):
+    """An argument or a setting is not one that the call accepts."""
+
+
+class UnknownKeyError(MelfeedError, KeyError):
+    """An id or a field is not in the corpus."""
+
+    __str__ = Exception.__str__  # KeyError would put the message in quotes
+
+
+class MelfeedWarning(UserWarning):
+    """Something was left out, and the call went on."""
+
+
+def listing(names: Sequence[object], most: int = 8) -> str:
+    """Join the first few names for a message.
+
+    >>> listing(["a", "b", "c"], most=2)
+    'a, b and 1 more'
+    """
+    shown = ", ".join(str(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def unknown_choice(option: str, value: object, choices: Iterable[str]) -> OptionError:
+    """The error for a name that is not among `choices`, with the nearest one."""
+    names = list(choices)
+    near = difflib.get_close_matches(str(value), names, n=1)
+    guess = f" Did you mean {near[0]!r}?" if near else ""
+    return OptionError(f"{option}={value!r} is not known.{guess} Choose from: {listing(names, 30) or 'none'}.")

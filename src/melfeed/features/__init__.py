@@ -1,0 +1,1 @@
+"""Pure functions from samples to frames, and the presets that fix their grid."""

@@ -1,0 +1,1 @@
+"""Bytes to arrays and text: audio, archives, alignments and line tables."""

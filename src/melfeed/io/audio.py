@@ -1,0 +1,170 @@
+"""Recordings in any format that libsndfile reads, from a path or from bytes."""
+
+import io
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+import soundfile
+from numpy.typing import NDArray
+
+from melfeed.errors import DataError, unknown_choice
+from melfeed.io.files import StrPath, unreadable
+from melfeed.io.wav import WavLayout, cut_short, wav_layout
+
+_FULL_SCALE = 32768
+_MOST_OVERSHOOT = 16.0  # lossy codecs and mixes pass 1 a little; beyond this the file is on another scale
+_SAMPLES_PER_BYTE = 64  # more than speech codecs reach, so one read is enough, yet a bound on a wrong header
+_UNKNOWN_LENGTH = 2**62  # libsndfile gives about 2**63 for a stream that does not state its length
+
+
+class Sound(NamedTuple):
+    """Samples, (N,) for mono or (N, channels), and their rate in Hz."""
+
+    samples: NDArray[Any]
+    rate: int
+
+
+class AudioInfo(NamedTuple):
+    """What a recording's header says: samples in each channel, rate in Hz and channels."""
+
+    length: int
+    rate: int
+    channels: int
+
+
+class _Recording(NamedTuple):
+    source: StrPath | bytes
+    name: str
+    file: BinaryIO
+    size: int
+    wav: WavLayout | None
+
+
+def read_audio(source: StrPath | bytes, *, dtype: str = "float32", name: str | None = None) -> Sound:
+    """Decode a recording. A missing, empty, cut or damaged one is a DataError, which calls it `name` if given.
+
+    Whatever the file's sample type, full scale is 1 as "float32" and 32,768 as "int16". The few peaks that
+    a float or lossy file has beyond full scale are kept as float32 and saturate as int16.
+
+    >>> path = getfixture("tmp_path") / "clip.wav"
+    >>> soundfile.write(path, [0.5, -0.25], 16000, subtype="FLOAT")
+    >>> read_audio(path, dtype="int16")
+    Sound(samples=array([16384, -8192], dtype=int16), rate=16000)
+    """
+    if dtype not in ("float32", "int16"):
+        raise unknown_choice("dtype", dtype, ("float32", "int16"))
+    with _opened(source, name) as recording:
+        if (wav := recording.wav) is None or not wav.plain:
+            with _decoder(recording) as decoder:
+                return Sound(_decode(decoder, recording, dtype), decoder.samplerate)
+        length = _plain_length(wav, recording.name)
+        samples = np.empty(length if wav.channels == 1 else (length, wav.channels), "<i2")
+        recording.file.seek(wav.offset)
+        present = recording.file.readinto(samples)  # type: ignore[attr-defined]
+    if present < samples.nbytes:
+        raise cut_short(recording.name, samples.nbytes, present, "bytes of samples")
+    if dtype == "int16":
+        return Sound(samples, wav.rate)
+    return Sound(np.multiply(samples, np.float32(1 / _FULL_SCALE)), wav.rate)
+
+
+def audio_info(source: StrPath | bytes, *, name: str | None = None) -> AudioInfo:
+    """What `read_audio` will give, from the header alone. For MP3 the length is only a hint.
+
+    >>> path = getfixture("tmp_path") / "clip.flac"
+    >>> soundfile.write(path, np.zeros((800, 2)), 8000)
+    >>> audio_info(path)
+    AudioInfo(length=800, rate=8000, channels=2)
+    """
+    with _opened(source, name) as recording:
+        if (wav := recording.wav) is not None and wav.plain:
+            return AudioInfo(_plain_length(wav, recording.name), wav.rate, wav.channels)
+        with _decoder(recording) as decoder:
+            known = decoder.frames < _UNKNOWN_LENGTH
+            length = decoder.frames if known else len(_decode(decoder, recording, "int16"))
+            return AudioInfo(length, decoder.samplerate, decoder.channels)
+
+
+@contextmanager
+def _opened(source: StrPath | bytes, name: str | None) -> Iterator[_Recording]:
+    name = name or (f"audio of {len(source):,} bytes" if isinstance(source, bytes) else os.fspath(source))
+    try:
+        # A stated buffer size spares a system call, and each of those hands the GIL over.
+        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb", 4096) as file:  # noqa: PTH123
+            size = len(source) if isinstance(source, bytes) else os.fstat(file.fileno()).st_size
+            if not size:
+                raise _no_samples(name)
+            yield _Recording(source, name, file, size, wav_layout(file, size, name))
+    except soundfile.LibsndfileError as error:
+        raise DataError(
+            f"{name}: the file is cut short, damaged or in an audio format that libsndfile does not read "
+            f"({error.error_string.rstrip('.')}). Copy it again, or convert it to wav or FLAC."
+        ) from None
+    except (OSError, ValueError) as error:
+        raise unreadable(name, error) from None
+
+
+@contextmanager
+def _decoder(recording: _Recording) -> Iterator[Any]:
+    source, name, file, _, wav = recording
+    file.seek(0)
+    if wav is not None and not wav.sized:
+        source = file.read(wav.offset)[:-4] + b"\xff\xff\xff\xff" + file.read()  # libsndfile's "to the end"
+    # Given the path, libsndfile reads without calling back into Python for the GIL.
+    with _Decoder(io.BytesIO(source) if isinstance(source, bytes) else os.fspath(source)) as decoder:
+        # libsndfile takes a SPHERE file's length from its size, whatever the header says.
+        stated = decoder.format == "NIST" and re.search(rb"sample_count -i (\d{1,18})", file.read(1024))
+        if stated and int(stated[1]) > decoder.frames:
+            raise cut_short(name, int(stated[1]), decoder.frames, "samples")
+        if not decoder.frames:
+            raise _no_samples(name)
+        yield decoder
+
+
+class _Decoder(soundfile.SoundFile):  # type: ignore[misc]
+    def seekable(self) -> bool:
+        """Stop soundfile from seeking after each read, which fails at the end of a FLAC of unstated length."""
+        return False
+
+
+def _decode(decoder: Any, recording: _Recording, dtype: str) -> NDArray[Any]:
+    # libsndfile scales between integer types, but casts floats to int16 without scaling them.
+    integers = decoder.subtype.startswith("PCM")
+    step = max(1, recording.size * _SAMPLES_PER_BYTE // decoder.channels)
+    blocks, length = [], 0
+    while length < decoder.frames:
+        block = decoder.read(min(step, decoder.frames - length), dtype if integers else "float32")
+        if not len(block):
+            break
+        blocks.append(block)
+        length += len(block)
+    if length < decoder.frames < _UNKNOWN_LENGTH and decoder.format != "MP3":
+        raise cut_short(recording.name, decoder.frames, length, "samples")
+    if not length:
+        raise _no_samples(recording.name)
+    samples: NDArray[Any] = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+    if integers:
+        return samples
+    peak = max(samples.max(), -samples.min())
+    if not peak <= _MOST_OVERSHOOT:
+        raise DataError(
+            f"{recording.name}: a sample is {peak:g}, but float audio must be finite with full scale at 1. "
+            "Scale it and save it again."
+        )
+    if dtype == "int16":
+        samples = np.rint(samples * _FULL_SCALE).clip(-_FULL_SCALE, _FULL_SCALE - 1).astype(np.int16)
+    return samples
+
+
+def _plain_length(wav: WavLayout, name: str) -> int:
+    if not (length := wav.size // (2 * wav.channels)):
+        raise _no_samples(name)
+    return length
+
+
+def _no_samples(name: str) -> DataError:
+    return DataError(f"{name}: the recording is empty. Replace it or leave it out.")

@@ -22,7 +22,7 @@ def _to_hertz(mel: NDArray[np.float64], scale: str) -> NDArray[np.float64]:
 
 
 def mel_filters(
-    *, rate: int, n_fft: int, n_mels: int, fmin: float, fmax: float, scale: str = "slaney"
+    rate: int, n_fft: int, n_mels: int, fmin: float, fmax: float, *, scale: str = "slaney"
 ) -> NDArray[np.float32]:
     """The weights, (n_mels, bins), of triangles evenly spaced on a mel scale from `fmin` to `fmax` Hz.
 

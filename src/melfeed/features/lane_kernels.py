@@ -4,7 +4,7 @@ The spectrum kernels keep one frame in each lane, so all their arithmetic is pla
 itself, LLVM does not vectorise such short, in-place loops. Given the vector type, it maps it to whatever the
 processor has: one AVX-512 register, two of AVX2 or four of NEON.
 
-Arrays are C-contiguous float32 of any shape, and offsets count floats from their start. Nothing checks bounds.
+Arrays are C-contiguous float32 of any shape, and offsets count floats from their start, unchecked.
 """
 
 import operator
@@ -109,7 +109,7 @@ def maximum(_: Any, a: Any, b: Any) -> Any:
 
 @_operation
 def transpose(_: Any, source: Any, at: Any, stride: Any, target: Any, to: Any, target_stride: Any) -> Any:
-    """Copy a square of sixteen rows, `stride` apart, so that its columns become rows `target_stride` apart."""
+    """Copy a square of sixteen rows, `stride` apart, turning its columns into rows `target_stride` apart."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def row(kind: Any, array: Any, first: Any, step: Any, index: int) -> Any:

@@ -77,7 +77,7 @@ class Preset(Stft):
         magnitude = frames.magnitude
         if linear and self.log_linear:
             self.compress(np.maximum(magnitude, self.floor, out=magnitude))
-        elif linear and self.epsilon < 1e-20:
+        elif linear:
             np.maximum(magnitude, 1e-10, out=magnitude)
         return Spectra(self.compress(frames.mel), frames.energy, magnitude if linear else None)
 
@@ -124,8 +124,7 @@ class Preset(Stft):
 
     def filters(self) -> Floats:
         """The mel filter bank, (n_mels, bins)."""
-        band = {"n_mels": self.n_mels, "fmin": self.fmin, "fmax": self.fmax, "scale": self.mel_scale}
-        return mel_filters(rate=self.rate, n_fft=self.n_fft, **cast(dict[str, Any], band))
+        return mel_filters(self.rate, self.n_fft, self.n_mels, self.fmin, self.fmax, scale=self.mel_scale)
 
     def bank(self) -> spectrum.Bank:
         """The filters and their floor, as the engine takes them."""
@@ -176,14 +175,14 @@ PRESETS = {row.name: row for row in (
     Preset(name="tacotron2"),
     Preset(name="whisper", **_LOG10, framing="whisper", rate=16000, n_fft=400, win_length=400, hop_length=160,
            power=2, dynamic_range=8, gain=0.25, offset=1),
-    Preset(name="kaldi", framing="kaldi", rate=16000, n_fft=512, win_length=400, hop_length=160, window="povey",
-           sample_scale=32768, remove_dc=True, preemphasis=0.97, mel_scale="kaldi", fmin=20, power=2,
-           floor=2.0**-23),
+    Preset(name="kaldi", framing="kaldi", rate=16000, n_fft=512, win_length=400, hop_length=160,
+           window="povey", sample_scale=32768, remove_dc=True, preemphasis=0.97, mel_scale="kaldi", fmin=20,
+           power=2, floor=2.0**-23),
     Preset(name="deepvoice3", framing="lws", window="lws", preemphasis=0.97, fmin=125, fmax=7600, log="log10",
            gain=0.2, offset=0.8, clip=True, log_linear=True),
     Preset(name="mtts"),
-    Preset(name="singing", **_LOG10, framing="none", rate=44100, fmin=70, fmax=10000, power=2, dynamic_range=8,
-           offset=3),
+    Preset(name="singing", **_LOG10, framing="none", rate=44100, fmin=70, fmax=10000, power=2,
+           dynamic_range=8, offset=3),
 )}
 # fmt: on
 

@@ -50,7 +50,8 @@ def _radices(points: int) -> list[int]:
 
 
 def _unit_circle(fractions: NDArray[Any]) -> Floats:
-    return np.exp(-2j * np.pi * fractions).astype(np.complex64).view(np.float32).reshape(-1, 2)
+    angles = -2 * np.pi * fractions
+    return np.stack([np.cos(angles), np.sin(angles)], axis=1).astype(np.float32)
 
 
 def _fft_plan(n_fft: int) -> tuple[NDArray[np.int64], Floats, NDArray[np.int64], Floats]:
@@ -100,7 +101,8 @@ def analyze(
     >>> analyze(tone, Stft(n_fft=8, win_length=8, hop_length=8), magnitude=True).magnitude[3].round(3)
     array([0., 1., 2., 1., 0.], dtype=float32)
     """
-    from melfeed.features.spectrum_kernels import LANES, spectra
+    from melfeed.features.lane_kernels import LANES
+    from melfeed.features.spectrum_kernels import spectra
 
     if samples.ndim != 1:
         raise DataError(f"samples has shape {samples.shape}, but must be mono. Pick or average its channels.")

@@ -12,8 +12,8 @@ import soundfile
 from numpy.typing import NDArray
 
 from melfeed.errors import DataError, unknown_choice
-from melfeed.io.files import StrPath, unreadable
-from melfeed.io.wav import WavLayout, cut_short, wav_layout
+from melfeed.io.files import StrPath, cut_short, unreadable
+from melfeed.io.wav import WavLayout, wav_layout
 
 _FULL_SCALE = 32768
 _MOST_OVERSHOOT = 16.0  # lossy codecs and mixes pass 1 a little; beyond this the file is on another scale
@@ -45,7 +45,7 @@ class _Recording(NamedTuple):
 
 
 def read_audio(source: StrPath | bytes, *, dtype: str = "float32", name: str | None = None) -> Sound:
-    """Decode a recording. A missing, empty, cut or damaged one is a DataError, which calls it `name` if given.
+    """Decode a recording. A missing, empty, cut or damaged one is a DataError; `name` stands for it there.
 
     Whatever the file's sample type, full scale is 1 as "float32" and 32,768 as "int16". The few peaks that
     a float or lossy file has beyond full scale are kept as float32 and saturate as int16.
@@ -127,7 +127,7 @@ def _decoder(recording: _Recording) -> Iterator[Any]:
 
 class _Decoder(soundfile.SoundFile):  # type: ignore[misc]
     def seekable(self) -> bool:
-        """Stop soundfile from seeking after each read, which fails at the end of a FLAC of unstated length."""
+        """soundfile seeks after each read if it can, which fails at the end of a FLAC of unstated length."""
         return False
 
 

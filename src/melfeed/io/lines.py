@@ -69,5 +69,5 @@ def _not_text(path: StrPath, before: str, byte: int, encoding: str) -> DataError
     line = before.count("\n") + 1
     return DataError(
         f"{path}, line {line}: byte 0x{byte:02x} is not {encoding} text. "
-        "Save the file as UTF-8, or name its encoding with encoding= (such as 'cp1252', 'utf-16' or 'gb18030')."
+        "Save the file as UTF-8, or name its encoding with encoding= (such as 'cp1252' or 'utf-16')."
     )

@@ -64,9 +64,9 @@ def read_intervals(path: StrPath, *, tier: str | None = None) -> Intervals:
     Labels are stripped, and empty ones are kept.
 
     >>> path = getfixture("tmp_path") / "a.TextGrid"
-    >>> _ = path.write_text('"ooTextFile" "TextGrid" 0 1 <exists> 1 "IntervalTier" "phones" 0 1 1 0.2 1 "AY1"')
+    >>> _ = path.write_text('"ooTextFile" "TextGrid" 0 1 <exists> 1 "IntervalTier" "phones" 0 1 1 0.2 1 "AY"')
     >>> read_intervals(path)
-    Intervals(labels=['AY1'], starts=array([0.2]), ends=array([1.]), start=0.0, end=1.0)
+    Intervals(labels=['AY'], starts=array([0.2]), ends=array([1.]), start=0.0, end=1.0)
     """
     grid = _Grid(path)
     places = grid.places()

@@ -13,8 +13,8 @@ NUMBER, STRING, OPEN_STRING = b"ns?"
 def scan(data: bytes, values: NDArray[np.uint8], kinds: NDArray[np.uint8]) -> tuple[int, int, int]:
     """Copy out the free-standing numbers and quoted strings, which are all that counts in either form.
 
-    Each value goes to `values` with a NUL after it, and its kind to `kinds`, until `kinds` is full. `values` must
-    be longer than `data`. Returns the bytes written, the number of values and the bytes read.
+    Each value goes to `values` with a NUL after it, and its kind to `kinds`, until `kinds` is full.
+    `values` must be longer than `data`. Returns the counts of bytes written, values and bytes read.
     """
     size = len(data)
     at = written = count = 0

@@ -1,12 +1,13 @@
 """Where a wav file's samples lie.
 
-libsndfile reads a cut wav short and a size field of 0 as no samples, both silently, so the sizes are checked here.
+libsndfile silently reads a cut wav short, and a size field of 0 as no samples, so sizes are checked here.
 """
 
 import struct
 from typing import BinaryIO, NamedTuple
 
 from melfeed.errors import DataError
+from melfeed.io.files import cut_short
 
 _PCM, _EXTENSIBLE = 1, 0xFFFE
 _MOST_CHUNKS = 1000
@@ -58,14 +59,6 @@ def wav_layout(file: BinaryIO, file_size: int, name: str) -> WavLayout | None:
         offset += size + size % 2
         file.seek(offset)
     raise DataError(f"{name}: the wav file is cut short or damaged before its samples. Copy it again.")
-
-
-def cut_short(name: str, promised: int, present: int, unit: str) -> DataError:
-    """The error for a recording that ends before its header says."""
-    return DataError(
-        f"{name}: the file is cut short: its header promises {promised:,} {unit} and it holds {present:,}. "
-        "Copy it again."
-    )
 
 
 def _is_placeholder(size: int) -> bool:

@@ -1,0 +1,177 @@
+"""Datasets in HDF5 files. A dataset that would be fetched from another file is refused."""
+
+import math
+import os
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from melfeed.errors import DataError
+from melfeed.io.files import NUMERIC_KINDS, OpenFile, Shape, StrPath, check_expansion, unreadable
+
+_MOST_LINKS = 16  # HDF5's own limit on soft links in one path
+
+
+class _Place(NamedTuple):
+    dtype: np.dtype[Any]
+    shape: Shape
+    offset: int | None  # None unless the bytes lie in one run, as NumPy has them
+
+
+class Hdf5File:
+    """An open HDF5 file.
+
+    h5py holds one lock for all threads. So in mode "r" it is asked only once where a dataset lies, and
+    datasets that are stored plainly are read without it.
+
+    >>> import h5py
+    >>> path = getfixture("tmp_path") / "a.h5"
+    >>> with h5py.File(path, "w") as file:
+    ...     file["speaker/one"] = [1, 2]
+    >>> file = Hdf5File(path)
+    >>> file.names(), file.read("speaker/one").tolist()
+    (['speaker/one'], [1, 2])
+    """
+
+    def __init__(self, path: StrPath, mode: str = "r") -> None:
+        import h5py
+
+        self.path = path
+        self._plain = OpenFile(path) if mode == "r" else None
+        self._places: dict[str, _Place] = {}
+        try:
+            self.h5 = h5py.File(path, mode)
+        except (OSError, ValueError) as error:
+            raise unreadable(path, error) from None
+        self._id = self.h5.id
+
+    def close(self) -> None:
+        """Finish writing and let the file go."""
+        self._plain = None
+        self._places.clear()
+        self.h5.close()
+
+    def names(self) -> list[str]:
+        """The path of everything but groups."""
+        from h5py import h5l, h5o
+
+        links: list[tuple[bytes, int]] = []
+        with self.naming_errors("/"):
+            self._id.links.visit(lambda name, link: links.append((name, link.type)), info=True)
+            return [
+                name.decode()
+                for name, kind in links
+                if kind != h5l.TYPE_HARD or h5o.get_info(self._id, name).type == h5o.TYPE_DATASET
+            ]
+
+    def has(self, key: str) -> bool:
+        """Whether `key` names a dataset."""
+        from h5py import h5o
+
+        with self.naming_errors(key):
+            path = self._follow(key)
+            return path is not None and bool(h5o.get_info(self._id, path).type == h5o.TYPE_DATASET)
+
+    def shape(self, key: str) -> Shape:
+        """The shape of a dataset of numbers."""
+        return self._place(key, NUMERIC_KINDS)[0].shape
+
+    def read(self, key: str) -> NDArray[Any]:
+        """A dataset of numbers."""
+        return self._read(key, NUMERIC_KINDS)
+
+    def read_opaque(self, key: str) -> bytes:
+        """The bytes of an opaque dataset."""
+        return self._read(key, "V").tobytes()
+
+    @contextmanager
+    def naming_errors(self, key: str) -> Iterator[None]:
+        """h5py raises half a dozen built-in errors for a damaged or closed file."""
+        try:
+            yield
+        except (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError) as error:
+            raise DataError(f"{self.path}: cannot use {key!r}: {error}.") from None
+
+    def _read(self, key: str, kinds: str) -> NDArray[Any]:
+        (dtype, shape, offset), dataset = self._place(key, kinds)
+        if offset is not None and (plain := self._plain) is not None:
+            return plain.array(offset, dtype, shape)
+        from h5py import h5s
+
+        with self.naming_errors(key):
+            values = np.zeros(shape, dtype.newbyteorder("="))
+            (dataset or self._open(key)).read(h5s.ALL, h5s.ALL, values)
+        return values
+
+    def _place(self, key: str, kinds: str) -> tuple[_Place, Any]:
+        """Where a dataset lies, and the dataset itself if it had to be opened to learn that."""
+        place, dataset = self._places.get(key), None
+        if place is None:
+            with self.naming_errors(key):
+                dataset = self._open(key)
+                place = self._locate(key, dataset)
+            if self._plain is not None:
+                self._places[key] = place
+        if place.dtype.kind not in kinds or place.dtype.names or place.dtype.subdtype:
+            wanted = "an audio file" if kinds == "V" else "numbers"
+            raise DataError(
+                f"{self.path}: dataset {key!r} holds {place.dtype}, not {wanted}. "
+                "The filetype is 'hdf5' for arrays and 'sound.hdf5' for audio files."
+            )
+        return place, dataset
+
+    def _locate(self, key: str, dataset: Any) -> _Place:
+        from h5py import h5d, h5t
+
+        stored_type, shape, stored = dataset.get_type(), dataset.shape, dataset.get_storage_size()
+        dtype = stored_type.dtype
+        if shape is None:
+            raise DataError(f"{self.path}: dataset {key!r} has no shape. Write an array to it.")
+        size = math.prod(shape) * dtype.itemsize
+        offset = dataset.get_offset() if size == stored > 0 else None
+        if offset is not None and stored_type == h5t.py_create(dtype, logical=True):
+            return _Place(dtype, shape, offset)
+        creation = dataset.get_create_plist()
+        if creation.get_external_count() or creation.get_layout() == h5d.VIRTUAL:
+            raise self._outside(key)
+        check_expansion(f"{self.path}:{key}", size, min(stored, os.fstat(self._id.get_vfd_handle()).st_size))
+        return _Place(dtype, shape, None)
+
+    def _open(self, key: str) -> Any:
+        from h5py import h5d
+
+        if (path := self._follow(key)) is None:
+            raise DataError(f"{self.path}: has no dataset {key!r}. Check the key in file:key.")
+        return h5d.open(self._id, path)
+
+    def _follow(self, key: str) -> bytes | None:
+        """Follow a path one link at a time, since HDF5 would follow an external one wherever it stood."""
+        from h5py import h5l
+
+        links = self._id.links
+        here, ahead, followed = b"/", key.encode().split(b"/"), 0
+        while ahead:
+            if (part := ahead.pop(0)) in (b"", b"."):
+                continue
+            step = posixpath.join(here, part)
+            if b"\0" in part or followed > _MOST_LINKS or not links.exists(step):
+                return None
+            kind = links.get_info(step).type
+            if kind == h5l.TYPE_HARD:
+                here = step
+            elif kind == h5l.TYPE_SOFT:
+                ahead[:0] = posixpath.join(here, links.get_val(step)).split(b"/")
+                here, followed = b"/", followed + 1
+            else:
+                raise self._outside(key)
+        return here
+
+    def _outside(self, key: str) -> DataError:
+        return DataError(
+            f"{self.path}: dataset {key!r} is kept in another file (an external link, external storage or a "
+            "virtual dataset), which is not followed. Name that file itself, or copy the data in."
+        )

@@ -5,6 +5,7 @@ import functools
 import math
 import numbers
 import os
+import types
 import typing
 from collections.abc import Iterable
 from typing import Any
@@ -18,16 +19,22 @@ _WORDS = {
     int: "a whole number",
     float: "a finite number",
     str: "text",
-    list: "a list",
+    tuple: "a list",
+    dict: "a dict",
     type(None): "null",
 }
+
+
+def _classes(hint: Any) -> tuple[Any, ...]:
+    choices = typing.get_args(hint) if isinstance(hint, types.UnionType) else (hint,)
+    return tuple(typing.get_origin(choice) or choice for choice in choices)
 
 
 @functools.cache
 def _kinds(owner: type) -> dict[str, tuple[Any, ...]]:
     hints = typing.get_type_hints(owner)
     fields = (field.name for field in dataclasses.fields(owner) if field.init)
-    return {name: typing.get_args(hints[name]) or (hints[name],) for name in fields}
+    return {name: _classes(hints[name]) for name in fields}
 
 
 def _plain(name: str, value: object, kinds: tuple[Any, ...]) -> object:
@@ -40,6 +47,8 @@ def _plain(name: str, value: object, kinds: tuple[Any, ...]) -> object:
             return math.floor(value)
     elif type(value) in kinds:
         return value
+    elif isinstance(value, list) and tuple in kinds:
+        return tuple(value)
     elif isinstance(value, os.PathLike) and str in kinds:
         return os.fspath(value)
     raise OptionError(f"{name}={value!r} must be {' or '.join(_WORDS[kind] for kind in kinds)}.")

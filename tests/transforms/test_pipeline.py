@@ -56,6 +56,8 @@ def test_keys_positions_and_seeds_each_have_their_own_stream():
         pipeline([volume | {"seed": 1}])(one, train=True),
     ]
     assert len(np.unique(gains)) == len(gains)
+    with pytest.raises(OptionError, match="key=3"):
+        pipeline([volume])(one, key=3)
 
 
 @pytest.mark.parametrize(
@@ -193,7 +195,7 @@ def test_a_function_changes_lengths_only_if_it_says_so():
     def halve(x):
         return x[::2]
 
-    with pytest.raises(DataError, match=r"'u1', transform 1 \(halve\).*length 100 of 200"):
+    with pytest.raises(DataError, match=r"u1: transform 1 \(halve\).*length 100 of 200"):
         pipeline([halve])(FRAMES, utterance="u1")
     halve.max_length = lambda lengths: (lengths + 1) // 2
     chain = pipeline([halve])
@@ -219,7 +221,7 @@ def test_a_function_changes_lengths_only_if_it_says_so():
     ],
 )
 def test_input_that_a_step_cannot_take(step, x, message):
-    with pytest.raises(DataError, match=f"(?s)'u1'.*{message}"):
+    with pytest.raises(DataError, match=f"(?s)utterance u1: .*{message}"):
         pipeline([step])(x, utterance="u1", train=True)
 
 

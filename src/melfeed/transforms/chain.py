@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from melfeed.errors import DataError
+from melfeed.errors import DataError, OptionError
 from melfeed.transforms.step import Array, Clip, Lengths, Step, scale_of
 
 
@@ -67,6 +67,8 @@ class Pipeline:
         Augmentations act only with `train`, and draw from `key` alone. `utterance` selects entries of tables.
         `rate`, if given, must be that of every step that has one.
         """
+        if not isinstance(key, tuple | list):
+            raise OptionError(f"key={key!r} must be a tuple of whole numbers, such as (seed, epoch, row).")
         label = "input"
         try:
             given = values = _checked(x)
@@ -77,8 +79,7 @@ class Pipeline:
                 label = step.label
                 values = step.apply(values, clip)
         except DataError as error:
-            place = f"Utterance {utterance!r}, transform" if utterance else "Transform"
-            raise DataError(f"{place} {label}: {error}") from None
+            raise DataError(f"transform {label}: {error}", utterance or None) from None
         return values
 
     def max_length(self, lengths: ArrayLike, *, train: bool) -> Lengths:

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from melfeed.chance_kernels import draw
 from melfeed.jit import kernel
 from melfeed.transforms.frames import TIME_MASK, WARP
 
@@ -10,12 +11,9 @@ Floats = NDArray[np.float32]
 
 
 @kernel()
-def _below(limit: int, stream: int, draw: int) -> int:
-    """The `draw`-th number of a SplitMix64 stream, in [0, limit)."""
-    z = np.uint64(stream) + np.uint64(draw + 1) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64((z ^ (z >> np.uint64(31))) % np.uint64(limit))  # type: ignore[return-value]
+def _below(limit: int, stream: int, index: int) -> int:
+    """The `index`th number of a random stream, in [0, limit)."""
+    return draw(stream, index) * limit >> 31
 
 
 @kernel(forceinline=True)

@@ -6,10 +6,10 @@ from os.path import isfile
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
-from melfeed.errors import DataError, OptionError
+from melfeed.chance import key_of
+from melfeed.errors import DataError
 from melfeed.io.paths import PathResolver
 
 Array = NDArray[Any]
@@ -48,11 +48,7 @@ class Clip:
 
     def bits(self, salt: int) -> int:
         """63 random bits that depend on the key and the salt alone."""
-        try:
-            key = b"%d," * len(self.key) % tuple(self.key)
-        except TypeError:
-            raise OptionError(f"key={self.key!r} must be a tuple of whole numbers.") from None
-        return xxhash.xxh3_64_intdigest(key, salt) >> 1
+        return key_of(salt, *self.key)
 
     def uniform(self, salt: int) -> float:
         """One draw from [0, 1), without the cost of a generator."""
@@ -91,7 +87,7 @@ class Step:
     def place(self, position: int, label: str, setup: Setup) -> None:
         """Give the step its place in a chain, and with it a random stream of its own."""
         self.label = label
-        self.salt = xxhash.xxh3_64_intdigest(f"{position},{getattr(self, 'seed', None)}".encode()) >> 2
+        self.salt = key_of(position, getattr(self, "seed", None)) >> 1  # with room to add a part's number
         self.set_up(setup)
 
     def set_up(self, setup: Setup) -> None:

@@ -1,28 +1,32 @@
 """Arrays that stay in their own files, named by a filetype and a location."""
 
-import re
-from collections.abc import Callable
+import os
+import sys
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from melfeed.errors import DataError, listing
 from melfeed.io import kaldi
 from melfeed.io.audio import AudioInfo, audio_info, read_audio
-from melfeed.io.files import OpenFile, Shape, StrPath
+from melfeed.io.files import OpenFile, Run, Shape, StrPath
 from melfeed.io.hdf5 import Hdf5File
-from melfeed.io.lines import read_lines
-from melfeed.io.npy import NpzFile, npy_shape, read_npy
+from melfeed.io.locations import FILETYPES, guess_filetype, refuse_command, split_key, split_location
+from melfeed.io.npy import NpzFile, npy_shape, parse_npy, read_npy
 from melfeed.io.paths import PathResolver
+from melfeed.io.scp import ScpFile
+
+__all__ = ["FILETYPES", "ArrayReader", "guess_filetype", "read_all"]
 
 T = TypeVar("T")
 
-FILETYPES = ("mat", "vec", "scp", "npy", "npz", "hdf5", "sound", "sound.hdf5")
 MOST_OPEN = 128  # containers for each reader; an HDF5 file takes two descriptors, the others one
-_SUFFIXES = {"ark": "mat", "scp": "scp", "npy": "npy", "npz": "npz", "wav": "sound", "flac": "sound"}
-_SUFFIXES |= {"h5": "hdf5", "hdf5": "hdf5"}
-_CONTAINER_END = re.compile(r"\.(?:scp|npz|h5|hdf5):", re.IGNORECASE)
+_MOST_REMEMBERED = 100_000  # places of arrays, at about 400 bytes each
+_READ_TOGETHER = 32  # arrays whose files `read_many` keeps open at once, beside the MOST_OPEN
+_IN_ARCHIVES = ("mat", "vec", "scp", "hdf5")
 
 
 class ArrayReader:
@@ -37,7 +41,6 @@ class ArrayReader:
     Paths, also those inside scp files, are found under `root` as `PathResolver` describes; give a resolver to
     try several folders. With `keep_in_memory`, each array is read once.
 
-    >>> import numpy as np
     >>> root = getfixture("tmp_path")
     >>> np.savez(root / "mels.npz", one=np.zeros((5, 80)))
     >>> ArrayReader(root=root).read("npz", "mels.npz:one").shape
@@ -49,9 +52,12 @@ class ArrayReader:
             root = PathResolver() if root is None else PathResolver(root)
         self.paths = root
         self._kept: dict[tuple[str, str], NDArray[Any]] | None = {} if keep_in_memory else None
+        self._runs: dict[str, dict[str, tuple[str, object, Run]]] = {
+            filetype: {} for filetype in _IN_ARCHIVES
+        }
         # lru_cache has no lock for a fork to leave held, and what it drops closes once no thread is using it.
         self._open: Any = lru_cache(MOST_OPEN)(partial(_open, root))
-        self._scp = lru_cache(None)(partial(_open, root, _Scp))
+        self._scp = lru_cache(None)(partial(_open, root, ScpFile))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(type(self), root=self.paths, keep_in_memory=self._kept is not None), ()
@@ -67,12 +73,22 @@ class ArrayReader:
             self._kept[filetype, location] = array
         return array
 
+    def read_many(self, filetype: str, locations: Sequence[str]) -> list[NDArray[Any]]:
+        """What `read` gives for each location, in a way that gains from more threads."""
+        if self._kept is not None or (filetype != "npy" and filetype not in _IN_ARCHIVES):
+            return [self.read(filetype, location) for location in locations]
+        if filetype == "npy":
+            return self._read_npy_files(locations)
+        groups = (locations[at : at + _READ_TOGETHER] for at in range(0, len(locations), _READ_TOGETHER))
+        return [array for group in groups for array in self._read_runs(filetype, group)]
+
     def shape(self, filetype: str, location: str) -> Shape:
         """The shape that `read` gives, from headers alone."""
         if filetype == "npy":
             return self._from_file(npy_shape, location)
         if filetype in ("mat", "vec", "scp"):
-            return kaldi.value_shape(*self._kaldi(filetype, location))
+            path, offset, ranges = self._kaldi(filetype, location)
+            return kaldi.value_shape(self._open(OpenFile, path), offset, ranges)
         if filetype in ("npz", "hdf5"):
             path, key = split_key(location)
             shape: Shape = self._open(NpzFile if filetype == "npz" else Hdf5File, path).shape(key)
@@ -87,13 +103,64 @@ class ArrayReader:
     def _read(self, filetype: str, location: str) -> NDArray[Any]:
         if filetype == "npy":
             return self._from_file(read_npy, location)
-        if filetype in ("mat", "vec", "scp"):
-            return kaldi.read_value(*self._kaldi(filetype, location))
-        if filetype in ("npz", "hdf5"):
+        if filetype in _IN_ARCHIVES:
+            found = self._locate(filetype, location)
+            if not isinstance(found, tuple):
+                return found
+            file, (offset, size, dtype, shape) = found
+            return np.ndarray(shape, dtype, file.read(offset, size))
+        if filetype == "npz":
             path, key = split_key(location)
-            array: NDArray[Any] = self._open(NpzFile if filetype == "npz" else Hdf5File, path).read(key)
+            array: NDArray[Any] = self._open(NpzFile, path).read(key)
             return array
         return self._sound(partial(read_audio, dtype="int16"), filetype, location).samples
+
+    def _read_npy_files(self, locations: Sequence[str]) -> list[NDArray[Any]]:
+        from melfeed.io.bulk_kernels import read_files
+
+        paths = [self.paths.likeliest(location) for location in locations]
+        joined = "\0".join([*paths, ""])
+        if joined.count("\0") != len(paths):
+            return [self._read("npy", location) for location in locations]
+        contents = read_files(np.frombuffer(os.fsencode(joined), np.uint8))
+        # A file that came back empty is read alone, which finds it elsewhere or says what is wrong.
+        return [
+            parse_npy(data.data, path) if len(data) else self._read("npy", location)
+            for data, path, location in zip(contents, paths, locations, strict=True)
+        ]
+
+    def _read_runs(self, filetype: str, locations: Sequence[str]) -> list[NDArray[Any]]:
+        from melfeed.io.bulk_kernels import read_runs
+
+        found = [self._locate(filetype, location) for location in locations]
+        runs = [place for place in found if isinstance(place, tuple)]
+        table = np.array([(file.descriptor, run.offset, run.size) for file, run in runs], np.int64)
+        arrays = (
+            np.ndarray(run.shape, run.dtype, data if len(data) else file.read(run.offset, run.size))
+            for (file, run), data in zip(runs, read_runs(table.reshape(-1, 3)), strict=True)
+        )
+        return [next(arrays) if isinstance(place, tuple) else place for place in found]
+
+    def _locate(self, filetype: str, location: str) -> tuple[OpenFile, Run] | NDArray[Any]:
+        """Where an array lies, which is remembered, or the array itself if it had to be decoded."""
+        runs = self._runs[filetype]
+        if (known := runs.get(location)) is not None:
+            path, version, run = known
+            if (file := self._open(OpenFile, path)).version == version:
+                return file, run
+        if filetype == "hdf5":
+            path, key = split_key(location)
+            container = self._open(Hdf5File, path)
+            file, found = container.file, container.locate(key)
+        else:
+            path, offset, ranges = self._kaldi(filetype, location)
+            file = self._open(OpenFile, path)
+            found = kaldi.locate_value(file, offset, ranges)
+        if not isinstance(found, Run):
+            return found  # type: ignore[no-any-return]
+        if len(runs) < _MOST_REMEMBERED:
+            runs[location] = sys.intern(path), file.version, found
+        return file, found
 
     def _from_file(self, read: Callable[[str], T], location: str) -> T:
         """Opening the likeliest path is cheaper than first asking whether it exists."""
@@ -101,17 +168,16 @@ class ArrayReader:
         try:
             return read(likeliest)
         except DataError:
-            kaldi.refuse_command(location)
+            refuse_command(location)
             if (path := self.paths.resolve(location)) == likeliest:
                 raise
         return read(path)
 
-    def _kaldi(self, filetype: str, location: str) -> tuple[OpenFile, int, str | None]:
+    def _kaldi(self, filetype: str, location: str) -> tuple[str, int, str | None]:
         if filetype == "scp":
             path, key = split_key(location)
             location = self._scp(path).location(key)
-        path, offset, ranges = kaldi.split_location(location)
-        return self._open(OpenFile, path), offset, ranges
+        return split_location(location)
 
     def _sound(self, read: Callable[..., T], filetype: str, location: str) -> T:
         if filetype == "sound":
@@ -124,36 +190,6 @@ class ArrayReader:
         raise DataError(f"{location}: filetype={filetype!r} {problem}.")
 
 
-def split_key(location: str) -> tuple[str, str]:
-    """Split `file:key` after the file's suffix, so that both may hold colons; failing that, at the last one.
-
-    >>> split_key("12:30/feats.h5:call:7")
-    ('12:30/feats.h5', 'call:7')
-    """
-    kaldi.refuse_command(location)
-    colon = match.end() - 1 if (match := _CONTAINER_END.search(location)) else location.rfind(":")
-    if not 0 < colon < len(location) - 1:
-        raise DataError(f"{location}: the key is missing. Write file:key.")
-    return location[:colon], location[colon + 1 :]
-
-
-def guess_filetype(location: str) -> str:
-    """The filetype that a location's suffix stands for.
-
-    >>> guess_filetype("feats.ARK:12"), guess_filetype("a.h5:x.wav"), guess_filetype("a.flac.h5:x")
-    ('mat', 'hdf5', 'sound.hdf5')
-    """
-    keyed = _CONTAINER_END.search(location)
-    path = (split_key(location) if keyed else kaldi.split_location(location))[0].lower()
-    stem, dot, suffix = path.rpartition(".")
-    if not dot or suffix not in _SUFFIXES:
-        raise DataError(
-            f"{location}: the suffix does not tell its filetype. Name one of {listing(FILETYPES)}."
-        )
-    filetype = _SUFFIXES[suffix]
-    return "sound.hdf5" if filetype == "hdf5" and stem.endswith((".wav", ".flac")) else filetype
-
-
 def read_all(filetype: str, path: StrPath) -> dict[str, NDArray[Any]]:
     """Every array of an "ark" or "hdf5" file by its key, as for statistics kept for each speaker.
 
@@ -162,7 +198,7 @@ def read_all(filetype: str, path: StrPath) -> dict[str, NDArray[Any]]:
     >>> read_all("ark", path)
     {'anna': array([1., 2.], dtype=float32)}
     """
-    kaldi.refuse_command(str(path))
+    refuse_command(str(path))
     if filetype == "ark":
         return kaldi.read_archive(path)
     if filetype != "hdf5":
@@ -176,22 +212,3 @@ def read_all(filetype: str, path: StrPath) -> dict[str, NDArray[Any]]:
 
 def _open(paths: PathResolver, container: Callable[[str], T], path: str) -> T:
     return container(paths.resolve(path))
-
-
-class _Scp:
-    """An scp file. A key that it lists twice is an error only for that key."""
-
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._locations: dict[str, str | None] = {}
-        for _, line in read_lines(path):
-            key, *rest = line.split(None, 1)
-            self._locations[key] = rest[0] if rest and key not in self._locations else None
-
-    def location(self, key: str) -> str:
-        if location := self._locations.get(key):
-            return location
-        if key not in self._locations:
-            raise DataError(f"{self._path}: has no key {key!r}. Check the key in file:key.")
-        lines = [number for number, line in read_lines(self._path) if line.split(None, 1)[0] == key]
-        raise DataError(f"{self._path}, line {listing(lines)}: key {key!r} must have exactly one location.")

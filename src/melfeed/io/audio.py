@@ -19,6 +19,7 @@ _FULL_SCALE = 32768
 _MOST_OVERSHOOT = 16.0  # lossy codecs and mixes pass 1 a little; beyond this the file is on another scale
 _SAMPLES_PER_BYTE = 64  # more than speech codecs reach, so one read is enough, yet a bound on a wrong header
 _UNKNOWN_LENGTH = 2**62  # libsndfile gives about 2**63 for a stream that does not state its length
+_SIZE_NOTE = re.compile(r"(?:SSND|Data Size) *: (\d{1,9}) \(should be (\d+)\)")
 
 
 class Sound(NamedTuple):
@@ -114,12 +115,18 @@ def _decoder(recording: _Recording) -> Iterator[Any]:
     file.seek(0)
     if wav is not None and not wav.sized:
         source = file.read(wav.offset)[:-4] + b"\xff\xff\xff\xff" + file.read()  # libsndfile's "to the end"
+    if not isinstance(source, bytes) and os.fspath(source).lower().endswith(".raw"):
+        source = file.read()  # soundfile would take the suffix to mean that there is no header
     # Given the path, libsndfile reads without calling back into Python for the GIL.
-    with _Decoder(io.BytesIO(source) if isinstance(source, bytes) else os.fspath(source)) as decoder:
+    with _Decoder(io.BytesIO(source) if isinstance(source, bytes) else os.fsencode(source)) as decoder:
         # libsndfile takes a SPHERE file's length from its size, whatever the header says.
         stated = decoder.format == "NIST" and re.search(rb"sample_count -i (\d{1,18})", file.read(1024))
         if stated and int(stated[1]) > decoder.frames:
             raise cut_short(name, int(stated[1]), decoder.frames, "samples")
+        # For AIFF and AU it only notes the difference in its log. Ten digits are a pipe's placeholder.
+        noted = decoder.format in ("AIFF", "AU") and _SIZE_NOTE.search(decoder.extra_info)
+        if noted and int(noted[1]) > int(noted[2]):
+            raise cut_short(name, int(noted[1]), int(noted[2]))
         if not decoder.frames:
             raise _no_samples(name)
         yield decoder

@@ -2,7 +2,7 @@
 
 import math
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,15 @@ Shape = tuple[int, ...]
 NUMERIC_KINDS = "biufc"
 _MOST_EXPANSION = 1100  # deflate cannot shrink data by more than 1,032 to 1
 _ALWAYS_PLAUSIBLE = 64 << 20
+
+
+class Run(NamedTuple):
+    """An array that lies in its file just as NumPy holds it in memory."""
+
+    offset: int
+    size: int
+    dtype: np.dtype[Any]
+    shape: Shape
 
 
 def unreadable(path: StrPath, error: Exception) -> DataError:
@@ -48,7 +57,7 @@ def read_bytes(path: StrPath) -> bytes:
 
 
 def as_array(
-    data: bytes, dtype: np.dtype[Any], shape: Shape, offset: int = 0, order: Any = "C"
+    data: Any, dtype: np.dtype[Any], shape: Shape, offset: int = 0, order: Any = "C"
 ) -> NDArray[Any]:
     """Bytes of a checked size as a C-contiguous array in native byte order, copied only if they are not."""
     array = np.ndarray(shape, dtype, data, offset, order=order)
@@ -63,24 +72,25 @@ class OpenFile:
     It closes when its last reference goes, so a cache may drop it while another thread is still reading.
     """
 
-    __slots__ = ("_descriptor", "path", "size")
+    __slots__ = ("descriptor", "path", "size", "version")
 
     def __init__(self, path: StrPath) -> None:
-        self.path, self._descriptor = path, -1
+        self.path, self.descriptor = path, -1
         try:
-            self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe must not hang us
-            self.size = os.fstat(self._descriptor).st_size
+            self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe must not hang us
+            status = os.fstat(self.descriptor)
         except (OSError, ValueError) as error:
             raise unreadable(path, error) from None
+        self.size, self.version = status.st_size, (status.st_ino, status.st_size, status.st_mtime_ns)
 
     def __del__(self, close: Any = os.close) -> None:  # `os` may be gone when the interpreter exits
-        if self._descriptor >= 0:
-            close(self._descriptor)
+        if self.descriptor >= 0:
+            close(self.descriptor)
 
     def peek(self, offset: int, count: int) -> bytes:
         """Up to `count` bytes."""
         try:
-            return os.pread(self._descriptor, count, offset) if offset < self.size else b""
+            return os.pread(self.descriptor, count, offset) if offset < self.size else b""
         except OSError as error:
             raise unreadable(self.path, error) from None
 

@@ -1,7 +1,6 @@
 """Datasets in HDF5 files. A dataset that would be fetched from another file is refused."""
 
 import math
-import os
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,22 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from melfeed.errors import DataError
-from melfeed.io.files import NUMERIC_KINDS, OpenFile, Shape, StrPath, check_expansion, unreadable
+from melfeed.io.files import NUMERIC_KINDS, OpenFile, Run, Shape, StrPath, check_expansion, unreadable
 
 _MOST_LINKS = 16  # HDF5's own limit on soft links in one path
 
 
-class _Place(NamedTuple):
+class _Dataset(NamedTuple):
+    handle: Any
     dtype: np.dtype[Any]
     shape: Shape
-    offset: int | None  # None unless the bytes lie in one run, as NumPy has them
+    run: Run | None
 
 
 class Hdf5File:
     """An open HDF5 file.
-
-    h5py holds one lock for all threads. So in mode "r" it is asked only once where a dataset lies, and
-    datasets that are stored plainly are read without it.
 
     >>> import h5py
     >>> path = getfixture("tmp_path") / "a.h5"
@@ -41,8 +38,7 @@ class Hdf5File:
         import h5py
 
         self.path = path
-        self._plain = OpenFile(path) if mode == "r" else None
-        self._places: dict[str, _Place] = {}
+        self.file = OpenFile(path) if mode == "r" else None
         try:
             self.h5 = h5py.File(path, mode)
         except (OSError, ValueError) as error:
@@ -51,8 +47,7 @@ class Hdf5File:
 
     def close(self) -> None:
         """Finish writing and let the file go."""
-        self._plain = None
-        self._places.clear()
+        self.file = None
         self.h5.close()
 
     def names(self) -> list[str]:
@@ -78,15 +73,24 @@ class Hdf5File:
 
     def shape(self, key: str) -> Shape:
         """The shape of a dataset of numbers."""
-        return self._place(key, NUMERIC_KINDS)[0].shape
+        with self.naming_errors(key):
+            return self._open(key, NUMERIC_KINDS).shape
 
     def read(self, key: str) -> NDArray[Any]:
         """A dataset of numbers."""
-        return self._read(key, NUMERIC_KINDS)
+        with self.naming_errors(key):
+            return _read(self._open(key, NUMERIC_KINDS))
 
     def read_opaque(self, key: str) -> bytes:
         """The bytes of an opaque dataset."""
-        return self._read(key, "V").tobytes()
+        with self.naming_errors(key):
+            return _read(self._open(key, "V")).tobytes()
+
+    def locate(self, key: str) -> Run | NDArray[Any]:
+        """Where a dataset lies if it can be read without h5py, which serves one thread; else its values."""
+        with self.naming_errors(key):
+            dataset = self._open(key, NUMERIC_KINDS)
+            return dataset.run or _read(dataset)
 
     @contextmanager
     def naming_errors(self, key: str) -> Iterator[None]:
@@ -96,57 +100,28 @@ class Hdf5File:
         except (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError) as error:
             raise DataError(f"{self.path}: cannot use {key!r}: {error}.") from None
 
-    def _read(self, key: str, kinds: str) -> NDArray[Any]:
-        (dtype, shape, offset), dataset = self._place(key, kinds)
-        if offset is not None and (plain := self._plain) is not None:
-            return plain.array(offset, dtype, shape)
-        from h5py import h5s
-
-        with self.naming_errors(key):
-            values = np.zeros(shape, dtype.newbyteorder("="))
-            (dataset or self._open(key)).read(h5s.ALL, h5s.ALL, values)
-        return values
-
-    def _place(self, key: str, kinds: str) -> tuple[_Place, Any]:
-        """Where a dataset lies, and the dataset itself if it had to be opened to learn that."""
-        place, dataset = self._places.get(key), None
-        if place is None:
-            with self.naming_errors(key):
-                dataset = self._open(key)
-                place = self._locate(key, dataset)
-            if self._plain is not None:
-                self._places[key] = place
-        if place.dtype.kind not in kinds or place.dtype.names or place.dtype.subdtype:
-            wanted = "an audio file" if kinds == "V" else "numbers"
-            raise DataError(
-                f"{self.path}: dataset {key!r} holds {place.dtype}, not {wanted}. "
-                "The filetype is 'hdf5' for arrays and 'sound.hdf5' for audio files."
-            )
-        return place, dataset
-
-    def _locate(self, key: str, dataset: Any) -> _Place:
+    def _open(self, key: str, kinds: str) -> _Dataset:
         from h5py import h5d, h5t
-
-        stored_type, shape, stored = dataset.get_type(), dataset.shape, dataset.get_storage_size()
-        dtype = stored_type.dtype
-        if shape is None:
-            raise DataError(f"{self.path}: dataset {key!r} has no shape. Write an array to it.")
-        size = math.prod(shape) * dtype.itemsize
-        offset = dataset.get_offset() if size == stored > 0 else None
-        if offset is not None and stored_type == h5t.py_create(dtype, logical=True):
-            return _Place(dtype, shape, offset)
-        creation = dataset.get_create_plist()
-        if creation.get_external_count() or creation.get_layout() == h5d.VIRTUAL:
-            raise self._outside(key)
-        check_expansion(f"{self.path}:{key}", size, min(stored, os.fstat(self._id.get_vfd_handle()).st_size))
-        return _Place(dtype, shape, None)
-
-    def _open(self, key: str) -> Any:
-        from h5py import h5d
 
         if (path := self._follow(key)) is None:
             raise DataError(f"{self.path}: has no dataset {key!r}. Check the key in file:key.")
-        return h5d.open(self._id, path)
+        handle = h5d.open(self._id, path)
+        stored_type, shape, stored = handle.get_type(), handle.shape, handle.get_storage_size()
+        dtype = stored_type.dtype
+        if shape is None or dtype.kind not in kinds or dtype.names or dtype.subdtype:
+            raise DataError(
+                f"{self.path}: dataset {key!r} holds {dtype} of shape {shape}. "
+                "Filetype 'hdf5' is for arrays of numbers, and 'sound.hdf5' for whole audio files."
+            )
+        size = math.prod(shape) * dtype.itemsize
+        check_expansion(f"{self.path}:{key}", size, min(stored, self.file.size) if self.file else stored)
+        offset = handle.get_offset() if size == stored > 0 else None
+        if offset is not None and dtype.isnative and stored_type == h5t.py_create(dtype, logical=True):
+            return _Dataset(handle, dtype, shape, Run(offset, size, dtype, shape))
+        creation = handle.get_create_plist()
+        if creation.get_external_count() or creation.get_layout() == h5d.VIRTUAL:
+            raise self._outside(key)
+        return _Dataset(handle, dtype, shape, None)
 
     def _follow(self, key: str) -> bytes | None:
         """Follow a path one link at a time, since HDF5 would follow an external one wherever it stood."""
@@ -175,3 +150,11 @@ class Hdf5File:
             f"{self.path}: dataset {key!r} is kept in another file (an external link, external storage or a "
             "virtual dataset), which is not followed. Name that file itself, or copy the data in."
         )
+
+
+def _read(dataset: _Dataset) -> NDArray[Any]:
+    from h5py import h5s
+
+    values = np.zeros(dataset.shape, dataset.dtype.newbyteorder("="))
+    dataset.handle.read(h5s.ALL, h5s.ALL, values)
+    return values

@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from melfeed.errors import DataError
-from melfeed.io.files import OpenFile, Shape, StrPath
+from melfeed.io.files import OpenFile, Run, Shape, StrPath
 
 _ROW_OVERSHOOT = 3  # Kaldi's allowance for segment times that were rounded
-_LOCATION = re.compile(r"(.*?)(?::(\d{1,18}))?(?:\[([^\[\]]*)\])?", re.DOTALL)
 _SPAN = re.compile(r" *(?::|(\d{1,18}) *: *(\d{1,18})) *")
 _KEY = re.compile(rb"\s*([^\0-\x20]+)(?:[ \t]|(?=[\r\n]))")
 _MOST_KEY = 4096
@@ -41,36 +40,19 @@ class _Entry(NamedTuple):
     text: NDArray[Any] | None = None
 
 
-def split_location(location: str) -> tuple[str, int, str | None]:
-    """The path, byte offset and range of `path[:offset][[range]]`. A shell command is refused.
+def locate_value(file: OpenFile, offset: int, ranges: str | None = None) -> Run | NDArray[Any]:
+    """Where the matrix or vector at `offset` lies if it needs no decoding; else the value itself.
 
-    >>> split_location("C:/feats.ark:17[0:5]")
-    ('C:/feats.ark', 17, '0:5')
+    `ranges` names a part, such as "0:5" or ":,7:13". Compressed and text floats are float32, integers int32.
     """
-    refuse_command(location)
-    path, _, offset = location.rpartition(":")
-    if offset.isdecimal() and path and len(offset) < 19:
-        return path, int(offset), None
-    path, offset, ranges = _LOCATION.fullmatch(location).groups()  # type: ignore[union-attr]
-    return path, int(offset or 0), ranges
-
-
-def refuse_command(location: str) -> None:
-    """Kaldi runs a location that ends in a bar. Reading a corpus runs no code."""
-    if "|" in location and (location.rstrip().endswith("|") or location.lstrip().startswith("|")):
-        raise DataError(f"{location!r} is a shell command, which is not run. Save its output to a file.")
-
-
-def read_value(file: OpenFile, offset: int, ranges: str | None = None) -> NDArray[Any]:
-    """The matrix or vector at `offset`, or the part that `ranges` names, such as "0:5" or ":,7:13".
-
-    Compressed and text values are float32; integer vectors are int32.
-    """
-    return _read(file, _entry(file, offset), ranges)
+    entry = _entry(file, offset)
+    if ranges is None and entry.text is None and entry.dtype.kind == "f":
+        return Run(entry.start, entry.end - entry.start, entry.dtype, entry.shape)
+    return _read(file, entry, ranges)
 
 
 def value_shape(file: OpenFile, offset: int, ranges: str | None = None) -> Shape:
-    """The shape that `read_value` gives, without reading a binary value's data."""
+    """A value's shape, without reading its data if it is binary."""
     shape = _entry(file, offset).shape
     return shape if ranges is None else tuple(map(len, _spans(file, shape, ranges)))
 
@@ -86,7 +68,7 @@ def read_archive(path: StrPath) -> dict[str, NDArray[Any]]:
     file = OpenFile(path)
     offset = 3 if file.peek(0, 3) == b"\xef\xbb\xbf" else 0
     if re.match(rb"\0B|\s*\[\s", file.peek(offset, 64)):
-        return {Path(path).stem: read_value(file, offset)}
+        return {Path(path).stem: _read(file, _entry(file, offset), None)}
     values: dict[str, NDArray[Any]] = {}
     while head := file.peek(offset, _MOST_KEY):
         if head.isspace():

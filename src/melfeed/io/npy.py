@@ -41,7 +41,7 @@ def read_npy(path: StrPath) -> NDArray[Any]:
     ([[1.0, 0.0], [0.0, 1.0]], (2, 2))
     """
     file = OpenFile(path)
-    return _array(file.read(0, file.size), path)
+    return parse_npy(file.read(0, file.size), path)
 
 
 def npy_shape(path: StrPath) -> Shape:
@@ -69,7 +69,7 @@ class NpzFile:
         data = self._unpack(name, member, member.compress_size, member.file_size)
         if zlib.crc32(data) != member.CRC:
             raise DataError(f"{name}: the member is damaged: its checksum is wrong. Copy the file again.")
-        return _array(data, name)
+        return parse_npy(data, name)
 
     def shape(self, key: str) -> Shape:
         """One member's shape."""
@@ -100,20 +100,23 @@ class NpzFile:
             raise DataError(f"{name}: the member is damaged ({error}). Copy the file again.") from None
 
 
-def _array(data: bytes, name: StrPath) -> NDArray[Any]:
+def parse_npy(data: bytes | memoryview, name: StrPath) -> NDArray[Any]:
+    """The array in an npy file's bytes."""
     dtype, shape, offset, order, _ = _header(data, len(data), name)
     return as_array(data, dtype, shape, offset, order)
 
 
-def _header(data: bytes, size: int, name: StrPath) -> _Header:
-    if len(data) < 12 or not data.startswith(b"\x93NUMPY"):
-        raise DataError(f"{name}: not an npy file: it starts with {data[:12]!r}. Write it with np.save.")
+def _header(data: bytes | memoryview, size: int, name: StrPath) -> _Header:
+    if len(data) < 12 or data[:6] != b"\x93NUMPY":
+        raise DataError(
+            f"{name}: not an npy file: it starts with {bytes(data[:12])!r}. Write it with np.save."
+        )
     end = 10 + data[8] + (data[9] << 8) if data[6] == 1 else 12 + int.from_bytes(data[8:12], "little")
     if end > size:
         raise cut_short(name, end, size)
-    header = _parse(data[:end]) if end <= _MOST_HEADER else None
+    header = _parse(bytes(data[:end])) if end <= _MOST_HEADER else None
     if header is None:
-        found = data[10:end][:120].decode("latin-1").strip()
+        found = bytes(data[10:end][:120]).decode("latin-1").strip()
         raise DataError(
             f"{name}: not a plain array of numbers (objects are never unpickled): its header is {found!r}. "
             "Save a numeric array."

@@ -52,7 +52,7 @@ def scan(data: bytes, values: NDArray[np.uint8], kinds: NDArray[np.uint8]) -> tu
             last = LF if byte == BANG else BRACKET_END
             while at < size and data[at] != last and data[at] != LF and data[at] != CR:
                 at += 1
-        else:
-            while at < size and data[at] > SPACE and data[at] != EQUALS:
+        else:  # a word; a quote inside it is not skipped, so that one left undoubled in a label shows
+            while at < size and data[at] > SPACE and data[at] != EQUALS and data[at] != QUOTE:
                 at += 1
     return written, count, at

@@ -1,7 +1,7 @@
 """DeepVoice3's English front end: text to ids, with some words spelt as phones.
 
-No cleaning rule reaches across a space, so a text is cut into pieces at its spaces and each piece is worked out
-once, in both spellings. Encoding is then only a choice between them.
+No cleaning rule reaches across a space, so a text is cut into pieces at its spaces and each piece is worked
+out once, in both spellings. Encoding is then only a choice between them.
 """
 
 import re
@@ -79,7 +79,7 @@ class English:
     def encode(
         self, text: str, *, probability: float = 0.0, rng: np.random.Generator | None = None
     ) -> NDArray[np.int64]:
-        """The ids of `text`. Each word of the lexicon becomes its phones with `probability`, drawn from `rng`.
+        """The ids of `text`. Each word of the lexicon becomes its phones with `probability`, by `rng`.
 
         A word must stand between spaces, in lower case and without punctuation. Braces hold the writer's own
         phones, as in "{HH AY1}". Symbols with no id are left out; `dropped` names them.
@@ -167,7 +167,7 @@ def _compile(inner: _Memo[tuple[bytes, bytes]], final: _Memo[tuple[bytes, bytes]
 
 
 def _spellings(lexicon: Mapping[str, str], piece: str, *, last: bool) -> tuple[bytes, bytes]:
-    """A piece's ids as written and as spoken, with the space or the end marker after it. Empty if it is blank."""
+    """A piece's ids as written and as spoken, with a space or the end marker after it; none if blank."""
     parts = _BRACES.split(piece)  # text and braced phones by turns
     parts[::2] = map(_to_ascii, parts[::2])
     parts[0] = parts[0].lstrip()

@@ -9,7 +9,12 @@ class MelfeedError(Exception):
 
 
 class DataError(MelfeedError):
-    """A file or an utterance is missing, damaged or inconsistent."""
+    """A file or an utterance is missing, damaged or inconsistent. `reason` is the message without the id."""
+
+    def __init__(self, reason: object, utterance: str | None = None) -> None:
+        self.reason: str = reason.reason if isinstance(reason, DataError) else str(reason)
+        self.utterance = utterance
+        super().__init__(self.reason if utterance is None else f"utterance {utterance}: {self.reason}")
 
 
 class OptionError(MelfeedError, ValueError):

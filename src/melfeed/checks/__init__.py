@@ -1,0 +1,1 @@
+"""The rules that a corpus is held to, and its statistics."""

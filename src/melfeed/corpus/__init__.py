@@ -1,0 +1,1 @@
+"""The `Corpus`: its fields and columns, its `Frontend`, and the store on disk."""

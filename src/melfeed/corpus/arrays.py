@@ -1,0 +1,160 @@
+"""Columns of one array for each utterance: packed end to end, or left in their own files."""
+
+import math
+from abc import abstractmethod
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from melfeed.corpus.columns import Column, Texts, offsets_of
+from melfeed.corpus.padding import Array, Integers, Spans, kernels, spans_of
+from melfeed.errors import DataError
+
+SEGMENT_BYTES = 64 * 2**20
+
+
+class Arrays(Column):
+    """One time-major array for each utterance."""
+
+    @abstractmethod
+    def get(self, row: int) -> Array:
+        """One utterance's array, which may be read-only."""
+
+    @abstractmethod
+    def lengths(self, rows: Integers) -> Integers:
+        """The arrays' lengths, without reading their values."""
+
+    @abstractmethod
+    def locate(self, rows: Integers) -> Spans:
+        """Bring the arrays into memory, for padding."""
+
+
+class PackedArrays(Arrays):
+    """Arrays laid end to end in segments of consecutive rows, each opened when it is first needed.
+
+    A segment is its row count and a function that gives its offsets and values.
+    """
+
+    def __init__(
+        self,
+        lengths: Integers,
+        dtype: np.dtype[Any],
+        item_shape: tuple[int, ...],
+        segments: Sequence[tuple[int, Callable[[], tuple[Integers, Array]]]],
+    ) -> None:
+        self._lengths, self.dtype, self.item_shape, self._segments = lengths, dtype, item_shape, segments
+        self._width = math.prod(item_shape) * dtype.itemsize
+        self._starts = [0, *accumulate(count for count, _ in segments)]
+        self._opened: dict[int, tuple[Integers, Array]] = {}
+        self._table = np.zeros((len(segments), 4), np.int64)  # as the `locate` kernel reads it
+        self._table[:, 0], self._table[:, 1] = self._starts[1:], self._starts[:-1]
+
+    @classmethod
+    def of(cls, arrays: list[Array], dtype: np.dtype[Any]) -> "PackedArrays":
+        """Pack arrays of one item shape, emptying the list as it goes so that memory does not double."""
+        lengths = np.array([len(array) for array in arrays], np.int64)
+        item_shape = arrays[int(lengths.argmax())].shape[1:] if arrays else ()
+        group = offsets_of(lengths)[:-1] * math.prod(item_shape) * dtype.itemsize // SEGMENT_BYTES
+        segments = []
+        for count in np.unique_counts(group).counts.tolist():
+            segments.append((count, partial(tuple, pack(arrays[:count], dtype, item_shape))))
+            del arrays[:count]
+        return cls(lengths, dtype, item_shape, segments)  # type: ignore[arg-type]
+
+    def __reduce__(self) -> tuple[Any, ...]:  # addresses mean nothing in a copy
+        return PackedArrays, (self._lengths, self.dtype, self.item_shape, self._segments)
+
+    def _open(self, segment: int) -> tuple[Integers, Array]:
+        if segment not in self._opened or not self._table[segment, 2]:
+            # Of threads that race here, all use the first one's arrays, so no address outlives its memory.
+            offsets, values = self._opened.setdefault(segment, self._segments[segment][1]())
+            self._table[segment, 3] = values.ctypes.data
+            self._table[segment, 2] = offsets.ctypes.data
+        return self._opened[segment]
+
+    def get(self, row: int) -> Array:
+        segment = bisect_right(self._starts, row) - 1
+        offsets, values = self._open(segment)
+        local = row - self._starts[segment]
+        array = values[offsets[local] : offsets[local + 1]]
+        array.flags.writeable = False
+        return array
+
+    def lengths(self, rows: Integers) -> Integers:
+        return self._lengths[rows]
+
+    def locate(self, rows: Integers) -> Spans:
+        addresses, lengths = np.empty_like(rows), np.empty_like(rows)
+        while (longest := kernels().locate(rows, self._table, self._width, addresses, lengths)) < 0:
+            for row in rows.tolist():
+                self._open(bisect_right(self._starts, row) - 1)
+        return Spans(addresses, lengths, longest, self.dtype, self.item_shape, self)
+
+
+class LazyArrays(Arrays):
+    """Arrays that are read, or made, each time they are needed.
+
+    `lengths` is a function that measures one row, or the lengths that a manifest states. Stated lengths are
+    planned with, so an array that contradicts them is an error.
+    """
+
+    def __init__(
+        self, name: str, ids: Texts, read: Callable[[int], Array], lengths: Callable[[int], int] | Integers
+    ) -> None:
+        self._name, self._ids, self._read = name, ids, read
+        self._measure = lengths if callable(lengths) else None
+        self._lengths = np.full(len(ids), -1, np.int64) if callable(lengths) else lengths
+
+    def _failure(self, row: int, reason: object) -> DataError:
+        return DataError(reason, utterance=self._ids.get(row))
+
+    def get(self, row: int) -> Array:
+        try:
+            array = self._read(row)
+        except DataError as error:
+            raise self._failure(row, error) from None
+        if array.ndim == 0:
+            raise self._failure(row, f"its {self._name} is the single number {array}. It must be an array.")
+        if self._measure is None and len(array) != self._lengths[row]:
+            raise self._failure(
+                row,
+                f"its {self._name} has length {len(array)}, but the manifest says {self._lengths[row]}. "
+                "Write the manifest again from these files.",
+            )
+        return array
+
+    def lengths(self, rows: Integers) -> Integers:
+        if self._measure is not None:
+            for row in rows[self._lengths[rows] < 0].tolist():
+                try:
+                    self._lengths[row] = self._measure(row)
+                except DataError as error:
+                    raise self._failure(row, error) from None
+        return self._lengths[rows]
+
+    def locate(self, rows: Integers) -> Spans:
+        arrays = [self.get(row) for row in rows.tolist()]
+        for row, array in zip(rows.tolist(), arrays, strict=True):
+            if array.shape[1:] != arrays[0].shape[1:]:
+                raise self._failure(row, shape_mismatch(self._name, array, arrays[0].shape[1:]))
+        return spans_of(arrays)
+
+
+def pack(arrays: Sequence[Array], dtype: np.dtype[Any], item_shape: tuple[int, ...]) -> tuple[Integers, Array]:
+    """The offsets and values of arrays laid end to end. `dtype` must hold every one that is not empty."""
+    filled = [array for array in arrays if len(array)] or [np.empty((0, *item_shape), dtype)]
+    offsets = offsets_of([len(array) for array in arrays])
+    return offsets, np.concatenate(filled, out=np.empty((offsets[-1], *item_shape), dtype))
+
+
+def shape_mismatch(name: str, array: Array, item_shape: tuple[int, ...]) -> str:
+    """The reason why an array does not belong with those of another item shape."""
+    expected = ", ".join(["length", *map(str, item_shape)])
+    return (
+        f"its {name} has shape {array.shape}, but other utterances have ({expected}). "
+        "Arrays must be time-major and made with the same settings."
+    )

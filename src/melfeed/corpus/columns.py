@@ -1,0 +1,105 @@
+"""Columns of one number or one string for each utterance."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from melfeed.corpus.padding import Array, Integers
+
+
+class Column(ABC):
+    """The values of one field, by row."""
+
+    @abstractmethod
+    def get(self, row: int) -> Any:
+        """One utterance's value."""
+
+
+class Numbers(Column):
+    """One number for each utterance."""
+
+    def __init__(self, values: Array) -> None:
+        self._values = values
+
+    def get(self, row: int) -> Any:
+        return self._values[row].item()
+
+    def take(self, rows: Integers) -> Array:
+        return self._values[rows]
+
+
+class LazyNumbers(Numbers):
+    """Numbers that are looked up when asked for, such as the rate in a file's header."""
+
+    def __init__(self, read: Callable[[int], float]) -> None:
+        self._read = read
+
+    def get(self, row: int) -> Any:
+        return self._read(row)
+
+    def take(self, rows: Integers) -> Array:
+        return np.array([self._read(row) for row in rows.tolist()])
+
+
+class Texts(Column):
+    """One string for each utterance, as UTF-8 bytes and offsets into them."""
+
+    def __init__(self, offsets: Integers, data: bytes | memoryview) -> None:
+        self.offsets = offsets
+        self.data = data
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "Texts":
+        encoded = [text.encode() for text in texts]
+        return cls(offsets_of([len(text) for text in encoded]), b"".join(encoded))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Texts, (self.offsets, bytes(self.data))
+
+    def get(self, row: int) -> str:
+        return str(self.data[self.offsets[row] : self.offsets[row + 1]], "utf-8")
+
+    def take(self, rows: Integers) -> list[str]:
+        bounds = zip(self.offsets[rows].tolist(), self.offsets[1:][rows].tolist(), strict=True)
+        return [str(self.data[start:end], "utf-8") for start, end in bounds]
+
+    def subset(self, rows: Integers) -> "Texts":
+        """These rows as a column, without a Python string for each."""
+        import pyarrow as pa
+
+        positions = pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(np.ascontiguousarray(rows))])
+        return Texts.from_arrow(self.to_arrow().take(positions))
+
+    @classmethod
+    def from_arrow(cls, array: Any) -> "Texts":
+        """The same bytes as an unsliced Arrow array of large strings."""
+        _, offsets, data = array.buffers()
+        starts = np.frombuffer(offsets or bytes(8), np.int64, len(array) + 1)
+        return cls(starts, memoryview(data or b"")[: starts[-1]])
+
+    def to_arrow(self) -> Any:
+        """The same bytes as an Arrow array."""
+        import pyarrow as pa
+
+        buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
+        return pa.Array.from_buffers(pa.large_string(), len(self), buffers)
+
+    @cached_property
+    def labels(self) -> tuple[Array, list[str]]:
+        """Each row's index into the distinct strings, and those strings."""
+        encoded = self.to_arrow().dictionary_encode()
+        codes = np.frombuffer(encoded.indices.buffers()[1] or b"", np.int32, len(self))
+        return codes, encoded.dictionary.to_pylist()
+
+
+def offsets_of(lengths: Integers | list[int]) -> Integers:
+    """Where each of several runs starts when they are laid end to end, and where the last ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets

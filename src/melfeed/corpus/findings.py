@@ -1,0 +1,24 @@
+"""A problem found in a corpus."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+# The codes that are found outside the table of rules too: by readers, and by `prepare`.
+UNVOICED, NOT_FINITE, UNEQUAL, UNREADABLE, NO_TOKENS = "E18", "E20", "E22", "E23", "E25"
+MALFORMED, MISALIGNED, UNKNOWN_SYMBOL = "E26", "E27", "E28"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One problem: the utterance (empty if the problem has none), the rule, and what to do about it."""
+
+    id: str
+    rule: str
+    message: str
+    severity: Literal["error", "warning"] = "error"
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.file}, line {self.line}" if self.line else self.file
+        return ": ".join(part for part in (place, self.id, self.message) if part)

@@ -1,0 +1,103 @@
+"""Several corpora as one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from melfeed.corpus.arrays import Arrays
+from melfeed.corpus.columns import Column, LazyNumbers, Numbers, Texts
+from melfeed.corpus.corpus import Corpus
+from melfeed.corpus.frontend import Frontend
+from melfeed.corpus.padding import Array, Integers, Spans, spans_of
+from melfeed.corpus.table import Table
+from melfeed.errors import OptionError, listing
+from melfeed.text.vocabulary import Vocabulary
+
+_SAME_FRONTEND = "Prepare the second with frontend= set to that of the first."
+
+
+def join(corpora: Sequence[Corpus]) -> Corpus:
+    """The corpora's utterances in turn, with the fields that all have. Their frontends must agree."""
+    frontend = shared_frontend([corpus.frontend for corpus in corpora])
+    for name in ("speaker", "speaker_embedding"):
+        if len({name in corpus.fields for corpus in corpora}) > 1:
+            raise OptionError(f"only some of the corpora have the field {name!r}. Give it to all of them, or to none.")
+    names = [name for name in corpora[0].fields if all(name in corpus.fields for corpus in corpora)]
+    for name in names:
+        if len(kinds := {corpus.fields[name] for corpus in corpora}) > 1:
+            raise OptionError(f"the corpora declare {name!r} differently: {listing(list(kinds))}. Prepare them alike.")
+    ids = Texts.of(name for corpus in corpora for name in corpus.table.ids.take(corpus.rows))
+    places = _Places(corpora)
+    columns = {name: _joined(name, corpora, places) for name in names}
+    return Corpus(Table(ids, columns, {name: corpora[0].fields[name] for name in names}, frontend))
+
+
+def shared_frontend(frontends: Sequence[Frontend]) -> Frontend:
+    """Speakers may differ, so long as no name has two ids and no id two names."""
+    first, speakers = frontends[0], dict[str, int]()
+    for number, frontend in enumerate(frontends):
+        if differences := [d for d in first.differences(frontend) if d != "the vocabulary of speaker"]:
+            raise OptionError(
+                f"the frontends of corpora 0 and {number} differ in {listing(differences)}. {_SAME_FRONTEND}"
+            )
+        own = frontend.vocabularies.get("speaker", Vocabulary())
+        names = {index: name for name, index in speakers.items()}
+        if clashes := [name for name, i in own.items() if speakers.get(name, i) != i or names.get(i, name) != name]:
+            raise OptionError(f"the frontends give clashing ids to the speakers {listing(clashes)}. {_SAME_FRONTEND}")
+        speakers |= own
+    return replace(first, vocabularies={**first.vocabularies, "speaker": Vocabulary(speakers)}) if speakers else first
+
+
+class _Places:
+    """For each joined row, its corpus and its row there."""
+
+    def __init__(self, corpora: Sequence[Corpus]) -> None:
+        self.rows = np.concatenate([corpus.rows for corpus in corpora])
+        self.parts = np.repeat(np.arange(len(corpora), dtype=np.int32), [len(corpus) for corpus in corpora])
+
+
+def _joined(name: str, corpora: Sequence[Corpus], places: _Places) -> Column:
+    columns: list[Any] = [corpus.table.columns[name] for corpus in corpora]
+    if all(isinstance(column, Arrays) for column in columns):
+        return _JoinedArrays(name, columns, places)
+    if name == "speaker" and not all(isinstance(column, Texts) for column in columns):
+        return Numbers(np.concatenate([corpus.table.speaker_ids(corpus.rows) for corpus in corpora]))
+    if all(isinstance(column, Texts) for column in columns):
+        return Texts.of(text for column, c in zip(columns, corpora, strict=True) for text in column.take(c.rows))
+    if not all(isinstance(column, Numbers) for column in columns):
+        raise OptionError(f"the corpora hold different kinds of value in {name!r}. Prepare them alike.")
+    if any(isinstance(column, LazyNumbers) for column in columns):
+        return LazyNumbers(_JoinedArrays(name, columns, places).get)  # type: ignore[arg-type]
+    return Numbers(np.concatenate([column.take(c.rows) for column, c in zip(columns, corpora, strict=True)]))
+
+
+class _JoinedArrays(Arrays):
+    def __init__(self, name: str, columns: Sequence[Arrays], places: _Places) -> None:
+        self._name, self._columns, self._places = name, columns, places
+
+    def get(self, row: int) -> Array:
+        return self._columns[int(self._places.parts[row])].get(int(self._places.rows[row]))
+
+    def lengths(self, rows: Integers) -> Integers:
+        parts, own, lengths = self._places.parts[rows], self._places.rows[rows], np.empty_like(rows)
+        for part, column in enumerate(self._columns):
+            chosen = parts == part
+            lengths[chosen] = column.lengths(own[chosen])
+        return lengths
+
+    def locate(self, rows: Integers) -> Spans:
+        parts, own = self._places.parts[rows], self._places.rows[rows]
+        addresses, lengths, found = np.empty_like(rows), np.empty_like(rows), list[Spans]()
+        for part in set(parts.tolist()):
+            chosen = parts == part
+            found.append(spans := self._columns[part].locate(own[chosen]))
+            addresses[chosen], lengths[chosen] = spans.addresses, spans.lengths
+        if len(shapes := {spans.item_shape for spans in found}) > 1:
+            raise OptionError(
+                f"the corpora's {self._name} have features of shapes {listing(list(shapes))}. Prepare them alike."
+            )
+        if len({spans.dtype for spans in found}) > 1:
+            return spans_of([self.get(row) for row in rows.tolist()])
+        return Spans(addresses, lengths, max(spans.longest for spans in found), spans.dtype, spans.item_shape, found)

@@ -1,0 +1,75 @@
+"""One module for each layout on disk. Each gives the same `Corpus`."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Protocol
+
+from melfeed.corpus.corpus import Corpus
+from melfeed.errors import DataError, OptionError, listing, unknown_choice
+from melfeed.formats import ljspeech, store
+from melfeed.formats.problems import Problems
+from melfeed.options import check_keywords
+
+
+class Format(Protocol):
+    """What a layout's module holds. `read(path, root, problems, *, options)` returns a `Table`."""
+
+    LOOKS_LIKE: str
+
+    def recognise(self, path: Path) -> bool: ...
+    @property
+    def read(self) -> Any: ...
+
+
+FORMATS: Mapping[str, Format] = {"store": store, "ljspeech": ljspeech}
+
+
+def open(
+    path: str | PathLike[str], format: str | None = None, root: str | PathLike[str] | None = None, **options: Any
+) -> Corpus:
+    """Open a store, or a corpus in any known layout. Arrays and recordings stay in their files.
+
+    The layout is recognised unless `format` names it. `root` is where the files that a manifest names are now.
+    A malformed manifest is an error here; a missing or damaged file is one only when it is read.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "metadata.csv").write_text("LJ001|In 1450.|In fourteen fifty.")
+    ...     open(folder)
+    <Corpus of 1 utterances: text, audio, rate>
+    """
+    corpus, problems = read(path, format, root, **options)
+    problems.raise_any()
+    return corpus
+
+
+def read(
+    path: str | PathLike[str], format: str | None = None, root: str | PathLike[str] | None = None, **options: Any
+) -> tuple[Corpus, Problems]:
+    """What can be read of a corpus, and what is wrong with the rest."""
+    if not isinstance(path, str | PathLike):
+        raise OptionError(f"path={path!r:.80} must be the path of a file or a folder.")
+    if format is not None and format not in FORMATS:
+        raise unknown_choice("format", format, FORMATS)
+    place, home = Path(path).expanduser().absolute(), None if root is None else Path(root).expanduser().absolute()
+    problems = Problems()
+    try:
+        for given in filter(None, (place, home)):
+            given.stat()
+        format = format or _recognised(place)
+        check_keywords(format, FORMATS[format].read, options)
+        return Corpus(FORMATS[format].read(place, home, problems, **options)), problems
+    except OSError as error:
+        raise DataError(f"{error.filename or place}: {error.strerror or error}. Check the path.") from None
+
+
+def _recognised(path: Path) -> str:
+    names = [name for name, layout in FORMATS.items() if layout.recognise(path)]
+    if len(names) == 1:
+        return names[0]
+    if names:
+        raise OptionError(f"{path} fits several layouts: {listing(names)}. Name one with format=.")
+    found = f" It holds {listing(sorted(file.name for file in path.iterdir())) or 'nothing'}." if path.is_dir() else ""
+    known = "".join(f"\n  {name}: {layout.LOOKS_LIKE}" for name, layout in FORMATS.items())
+    raise OptionError(f"{path} is in no layout that melfeed recognises.{found} Name one with format=:{known}")

@@ -1,0 +1,1 @@
+"""A plan, a recipe and threads, joined into batches for a framework."""

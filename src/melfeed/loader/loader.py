@@ -1,0 +1,157 @@
+"""The Loader: batches for a training loop."""
+
+import warnings
+from collections.abc import Generator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from melfeed.corpus.corpus import Corpus
+from melfeed.errors import MelfeedWarning, listing
+from melfeed.loader import state
+from melfeed.loader.buffers import Buffers
+from melfeed.loader.collation import Collator
+from melfeed.loader.frameworks import HandOver
+from melfeed.loader.mixing import Mix, labels_of, weights_of
+from melfeed.loader.sampler import Sampler
+from melfeed.loader.schedule import joined, lengths_of, usable_parts
+from melfeed.loader.torch_parts import DataLoaderParts, dataloader_parts
+from melfeed.options import between, whole
+from melfeed.planning.planner import Planner, settings_of
+from melfeed.recipes import Recipe
+from melfeed.recipes import recipe as find_recipe
+from melfeed.recipes.base import Batch
+from melfeed.threads import core_count, ordered_map
+from melfeed.transforms import PipelineSpec
+
+_MOST_DEFAULT_THREADS = 4  # these already outrun a GPU, and a node runs one Loader for each
+
+
+class Loader:
+    """An epoch's batches each time it is iterated, built ahead on threads.
+
+    Batches depend only on the corpus, the arguments and the epoch, never on `threads`. Across ranks each
+    utterance comes once an epoch, and all ranks take `len(loader)` steps. A batch that you hold is never
+    overwritten. Further keywords go to the planner, as for `plan`.
+
+    >>> import melfeed as mf
+    >>> corpus = mf.from_items({"id": f"u{n}", "tokens": [1] * n, "mel": [[0.5]] * 10 * n} for n in range(1, 7))
+    >>> loader = Loader(corpus, "tacotron2", max_frames=120)
+    >>> sorted(name for batch in loader for name in batch["ids"])
+    ['u1', 'u2', 'u3', 'u4', 'u5', 'u6']
+    """
+
+    def __init__(
+        self,
+        corpus: Corpus | Mix,
+        recipe: str | Recipe,
+        *,
+        batch_size: int | None = None,
+        max_frames: int | None = None,
+        max_tokens: int | None = None,
+        seed: int = 0,
+        train: bool = True,
+        transforms: PipelineSpec | None = None,
+        balance: str | None = None,
+        balance_strength: float = 1.0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        remainder: str = "split",
+        threads: int | None = None,
+        to: str | None = None,
+        device: Any = None,
+        **planning: Any,
+    ) -> None:
+        if not train and "mixing" not in planning:
+            planning.setdefault("order", "input")
+        settings = settings_of(
+            batch_size=batch_size, max_frames=max_frames, max_tokens=max_tokens, seed=seed, **planning
+        )
+        self._threads = min(core_count(), _MOST_DEFAULT_THREADS) if threads is None else whole("threads", threads, 0)
+        self._hand_over = HandOver(to, device)
+        parts, self.left_out = usable_parts(corpus, recipe := find_recipe(recipe), train)
+        self._corpus = joined(parts)
+        buffers = Buffers(keep=4 * self._threads + 8)
+        self._collator = Collator(self._corpus.table, recipe, transforms, bool(train), seed, buffers.allocate)
+        shares = corpus.shares if isinstance(corpus, Mix) else None
+        labels = None if balance is None else labels_of(self._corpus, balance)
+        strength = between("balance_strength", balance_strength, 0, 1)
+        weights = weights_of(parts, shares, labels, strength) if train else None
+        self._options = {
+            "train": bool(train),
+            "mix weights": shares and list(shares),
+            "balance": balance,
+            "balance_strength": strength,
+        }
+        planner = Planner(lengths_of(self._corpus, self._collator, settings), settings, weights)
+        self.sampler = Sampler(planner, rank, world_size, remainder, fixed=not train)
+        if self.sampler.knows_ranks:
+            for verb, names in (("drops", self.dropped), ("repeats", self.repeated)):
+                if names:
+                    message = (
+                        f"remainder={remainder!r} {verb} {listing(names)} in the first epoch, to even out the steps."
+                    )
+                    warnings.warn(message, MelfeedWarning, stacklevel=2)
+
+    def __len__(self) -> int:
+        """The steps in a whole epoch: the same on every rank and in every epoch."""
+        return len(self.sampler)
+
+    def __repr__(self) -> str:
+        return f"<Loader of {len(self._corpus):,} utterances for {self._collator.recipe.name}, at epoch {self.epoch}>"
+
+    def __iter__(self) -> Generator[Batch, None, None]:
+        walk = self.sampler.begin()
+        batches, context = walk.share.batches, replace(self._collator.context, epoch=walk.epoch)
+        rows, convert = self._corpus.rows, self._hand_over.converter()
+
+        def build(step: int) -> Batch:
+            places = slice(*batches.bounds[step : step + 2])
+            occurrences = None if batches.occurrences is None else batches.occurrences[places]
+            return convert(self._collator(rows[batches.order[places]], context, occurrences))
+
+        steps = range(len(batches))
+        with closing(ordered_map(build, steps, threads=self._threads, ahead=2 * self._threads)) as built:
+            yield from self.sampler.counted(walk, self._hand_over.deliver(built))
+
+    @property
+    def epoch(self) -> int:
+        """The epoch in progress, or else the next."""
+        return self.sampler.epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the next iteration's epoch. A position restored within that epoch is kept."""
+        self.sampler.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch delivered: small JSON, and the same on every rank."""
+        return state.saved(self.sampler.epoch, self.sampler.position, self._identity)
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        """Go on from a saved position, on any number of ranks. Another corpus or other settings are refused."""
+        self.sampler.restore(*state.restored(saved, self._identity))
+
+    @cached_property
+    def _identity(self) -> dict[str, Any]:
+        return state.identity(self._corpus, self._collator, self.sampler.planner, self._options)
+
+    @property
+    def padding(self) -> dict[str, float]:
+        """The share of this rank's frames and tokens, in this epoch, that is padding."""
+        batches, lengths = self.sampler.share().batches, self.sampler.planner.lengths
+        return {"frames": batches.padding(lengths.frames), "tokens": batches.padding(lengths.tokens)}
+
+    @property
+    def dropped(self) -> list[str]:
+        """The utterances that `remainder="drop"` leaves out of this epoch."""
+        return self._corpus.table.ids.take(self._corpus.rows[self.sampler.share().dropped])
+
+    @property
+    def repeated(self) -> list[str]:
+        """The utterances that `remainder="repeat"` delivers again in this epoch."""
+        return self._corpus.table.ids.take(self._corpus.rows[self.sampler.share().repeated])
+
+    def dataloader_parts(self) -> DataLoaderParts:
+        """A dataset, batch sampler and collate function for the same batches: `DataLoader(**parts)`."""
+        return dataloader_parts(self._corpus.rows, self._collator, self.sampler)

@@ -1,0 +1,97 @@
+"""Mixes of corpora, and how often each utterance is drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from melfeed.corpus.columns import Numbers, Texts
+from melfeed.corpus.corpus import Corpus
+from melfeed.corpus.joining import shared_frontend
+from melfeed.corpus.padding import Integers
+from melfeed.errors import DataError, OptionError
+from melfeed.options import between
+from melfeed.planning.draws import Weights
+
+
+@dataclass(frozen=True)
+class Mix:
+    """Corpora, and each one's share of the utterances in an epoch. Get one from `mix`."""
+
+    corpora: tuple[Corpus, ...]
+    shares: tuple[float, ...] | None
+
+
+def mix(corpora: Sequence[Corpus], weights: Sequence[float] | None = None) -> Mix:
+    """Several corpora for one Loader. Their frontends must agree.
+
+    An epoch has their summed size, and `weights` are their shares of it. Within a corpus, utterances come as
+    evenly as its share allows. With no weights, each comes once.
+
+    >>> import melfeed as mf
+    >>> a, b = (mf.from_items({"id": f"{c}{k}", "tokens": [1], "mel": [[0.0]]} for k in range(2)) for c in "ab")
+    >>> (batch,) = mf.Loader(mix([a, b], weights=[3, 1]), "tacotron2", batch_size=4)
+    >>> sorted(name[0] for name in batch["ids"])
+    ['a', 'a', 'a', 'b']
+    """
+    if not isinstance(corpora, Sequence) or not corpora or not all(isinstance(c, Corpus) for c in corpora):
+        raise OptionError(f"corpora={corpora!r:.80} must be a list of corpora, as `open` gives them.")
+    shared_frontend([corpus.frontend for corpus in corpora])
+    if weights is None:
+        return Mix(tuple(corpora), None)
+    values = [between("weights", weight, 0, 1e100) for weight in weights]
+    if len(values) != len(corpora) or not sum(values):
+        raise OptionError(f"weights={values} must be one number for each of the {len(corpora)} corpora, not all 0.")
+    return Mix(tuple(corpora), tuple(value / sum(values) for value in values))
+
+
+def weights_of(
+    parts: Sequence[Corpus], shares: Sequence[float] | None, labels: Integers | None, strength: float
+) -> Weights | None:
+    """How often each row of these corpora, joined, is drawn. None if each simply comes once.
+
+    `labels` are the groups to balance: at `strength` 1 each gets the same share, and at 0 its own.
+    """
+    if shares is None and labels is None and not any("weight" in part.fields for part in parts):
+        return None
+    expected = np.concatenate([_own_weights(part) for part in parts])
+    if len(parts) == 1 and shares is None and labels is None:
+        return Weights(expected)
+    corpus = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    groups = corpus
+    if labels is not None:
+        groups = np.unique(labels + (0 if shares is None else corpus * (labels.max() + 1)), return_inverse=True)[1]
+        totals = np.bincount(groups, expected)
+        # Rounded, since machines differ in the last bit of a power.
+        expected *= (np.where(totals > 0, totals, 1) ** -strength).astype(np.float32)[groups]
+    if shares is not None:
+        totals = np.bincount(corpus, expected, len(parts))
+        for number in np.flatnonzero((totals == 0) & (np.array(shares) > 0)):
+            raise OptionError(f"corpus {number} of the mix has a share but no utterance to draw. Take it out.")
+        expected *= (np.array(shares) / np.where(totals > 0, totals, 1))[corpus]
+    return Weights(expected * (len(expected) / (np.cumsum(expected)[-1] or 1)), groups)
+
+
+def _own_weights(corpus: Corpus) -> NDArray[np.float64]:
+    column = corpus.table.columns.get("weight")
+    if column is None:
+        return np.ones(len(corpus))
+    if not isinstance(column, Numbers):
+        raise OptionError("the field 'weight' must hold one number for each utterance.")
+    weights = column.take(corpus.rows).astype(np.float64)
+    for k in np.flatnonzero(~np.isfinite(weights) | (weights < 0))[:1]:
+        raise DataError(f"its weight is {weights[k]}. It must be 0 or more.", corpus.table.ids.get(corpus.rows[k]))
+    return weights
+
+
+def labels_of(corpus: Corpus, field: str) -> Integers:
+    """For each utterance, a number that stands for its value of a field such as speaker or language."""
+    column = corpus.table.column(field)
+    if isinstance(column, Numbers):
+        values = column.take(corpus.rows)
+    elif isinstance(column, Texts):  # by name, so that the numbers do not depend on rows outside the view
+        values = np.argsort(np.argsort(column.labels[1]))[column.labels[0][corpus.rows]]
+    else:
+        raise OptionError(f"the field {field!r} holds arrays. Grouping needs one name or number for each utterance.")
+    return np.unique(values, return_inverse=True)[1]

@@ -1,0 +1,80 @@
+"""From the caller's corpus to a planner: the split, the usable rows, their lengths and their weights."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+from melfeed.checks.running import screened
+from melfeed.corpus.corpus import TRAIN, Corpus, as_corpus
+from melfeed.corpus.fields import UTTERANCE
+from melfeed.corpus.findings import Finding
+from melfeed.corpus.joining import join
+from melfeed.corpus.padding import Integers
+from melfeed.errors import DataError, MelfeedWarning, OptionError, listing
+from melfeed.loader.collation import Collator
+from melfeed.loader.mixing import Mix, labels_of
+from melfeed.planning.cutting import Lengths
+from melfeed.planning.settings import Settings
+from melfeed.recipes import Recipe
+from melfeed.recipes.rows import Context, Rows
+
+
+def usable_parts(source: Corpus | Mix, recipe: Recipe, train: bool) -> tuple[list[Corpus], list[Finding]]:
+    """The utterances to feed from each corpus, and the errors of those that the recipe's rules leave out."""
+    parts, left_out = [], []
+    for corpus in source.corpora if isinstance(source, Mix) else [as_corpus(source)]:
+        corpus = _one_split(corpus, train)
+        if len(corpus):
+            recipe.require(table := recipe.view(corpus.table))
+            corpus, errors = screened(Corpus(table, corpus.rows), recipe)
+            left_out += errors
+        parts.append(corpus)
+    if not any(map(len, parts)):
+        reason = (
+            f"every utterance breaks a rule of the recipe. The first: {left_out[0]}" if left_out else "it is empty."
+        )
+        raise DataError(f"the corpus has nothing to feed: {reason}")
+    if left_out:
+        rules = listing([f"{count:,} for {rule}" for rule, count in Counter(f.rule for f in left_out).items()], 30)
+        message = f"left out {listing([f.id for f in left_out])} ({rules}). `loader.left_out` gives each reason."
+        warnings.warn(message, MelfeedWarning, stacklevel=3)
+    return parts, left_out
+
+
+def _one_split(corpus: Corpus, train: bool) -> Corpus:
+    if len(splits := corpus.splits) < 2:
+        return corpus
+    if train and TRAIN in splits:
+        return corpus.split(TRAIN)
+    raise OptionError(
+        f"the corpus has the splits {listing(list(splits))}. Name one: corpus.split({list(splits)[-1]!r})."
+    )
+
+
+def joined(parts: Sequence[Corpus]) -> Corpus:
+    return parts[0] if len(parts) == 1 else join(parts)
+
+
+def lengths_of(corpus: Corpus, collator: Collator, settings: Settings) -> Lengths:
+    """What the planner needs to know of each utterance."""
+    table, recipe = collator.table, collator.recipe
+    stored = Rows(table, corpus.rows, Context())
+    _require_agreement(stored, recipe)
+    frames, tokens = recipe.lengths(Rows(table, corpus.rows, collator.context))
+    sizes = recipe.sizes(Rows(table, corpus.rows[:1], collator.context)) if settings.batch_bins else (1, 1)
+    categories = labels_of(corpus, "category") if "category" in corpus.fields else None
+    return Lengths(frames, tokens, sizes, categories, partial(_name, corpus))
+
+
+def _name(corpus: Corpus, position: int) -> str:
+    return corpus.table.ids.get(corpus.rows[position])
+
+
+def _require_agreement(rows: Rows, recipe: Recipe) -> None:
+    """Find now, and not hours into a run, the fields of one axis that differ in length."""
+    first_on_axis: dict[str, tuple[str, Integers]] = {}
+    for name in recipe.fields(rows.table):
+        if (axis := rows.table.fields[name].axis) != UTTERANCE:
+            lengths = rows.planned(name)
+            rows.require_equal(name, lengths, *first_on_axis.setdefault(axis, (name, lengths)))

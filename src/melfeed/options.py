@@ -1,0 +1,33 @@
+"""Checks on the arguments that users pass."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable
+from numbers import Integral, Real
+from typing import Any
+
+from melfeed.errors import OptionError, unknown_choice
+
+
+def whole(name: str, value: object, least: int = 1) -> int:
+    """`value` as an int, if it is a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise OptionError(f"{name}={value!r} must be a whole number, {least} or more.")
+    return int(value)
+
+
+def between(name: str, value: object, low: float, high: float = math.inf) -> float:
+    """`value` as a float, if it is a number from `low` to `high`."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        bounds = f"of {low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
+        raise OptionError(f"{name}={value!r} must be a number {bounds}.")
+    return float(value)
+
+
+def check_keywords(owner: str, function: Callable[..., Any], given: Iterable[str]) -> None:
+    """Refuse any name that is not a keyword-only parameter of `function`."""
+    parameters = inspect.signature(function).parameters.values()
+    known = [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
+    for name in given:
+        if name not in known:
+            raise unknown_choice(f"{owner} option", name, known)

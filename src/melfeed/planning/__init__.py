@@ -1,0 +1,1 @@
+"""Lengths, a seed and an epoch to batches of rows. Nothing here reads a file."""

@@ -1,0 +1,51 @@
+"""Splits that stay put as a corpus grows."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+
+import numpy as np
+
+from melfeed.chance import key_of, keys_of
+from melfeed.corpus.corpus import TRAIN
+from melfeed.errors import OptionError
+from melfeed.options import between, whole
+
+
+def checked_splits(splits: Mapping[str, float], available: int) -> dict[str, float]:
+    """Each held-out split's size: a count of utterances, or a share below 1."""
+    if not isinstance(splits, Mapping) or not all(isinstance(name, str) and name not in ("", TRAIN) for name in splits):
+        raise OptionError(
+            f"splits={splits!r} must name the held-out splits, as in {{'val': 100}}. The rest is {TRAIN!r}."
+        )
+    sizes = {
+        name: whole(f"splits[{name!r}]", size)
+        if isinstance(size, Integral)
+        else between(f"splits[{name!r}]", size, 1e-9, 1 - 1e-9)
+        for name, size in splits.items()
+    }
+    if sizes and sum(size if size >= 1 else size * available for size in sizes.values()) >= available:
+        raise OptionError(f"splits={sizes} leaves none of {available:,} utterances for training. Hold out fewer.")
+    return sizes
+
+
+def assign_splits(ids: Sequence[str], settled: Sequence[str | None], sizes: Mapping[str, float]) -> list[str]:
+    """Each utterance's split. Those that are `settled` stay; the others are held out by a hash of the id alone.
+
+    A share takes the ids whose hash is below it, so no other utterance affects one. A count takes the lowest hashes
+    that it still lacks.
+
+    >>> assign_splits(["a", "b", "c"], ["val", None, "train"], {"val": 2})
+    ['val', 'val', 'train']
+    """
+    names = np.array(settled, object)
+    free = np.array([name is None for name in settled], bool)
+    for split, size in sorted(sizes.items(), key=lambda item: (item[1] >= 1, item[0])):
+        hashes, candidates = keys_of(ids, key_of("split", split)), np.flatnonzero(free)
+        if size < 1:
+            chosen = candidates[hashes[candidates] < int(size * 2**63)]
+        else:
+            lacking = max(0, int(size) - np.count_nonzero(names == split))
+            chosen = candidates[np.argsort(hashes[candidates])[:lacking]]
+        names[chosen], free[chosen] = split, False
+    names[free] = TRAIN
+    return list(names)

@@ -57,9 +57,7 @@ def test_any_array_comes_back_contiguous_and_native(tmp_path_factory, array, tur
             assert found.flags.aligned
 
 
-@pytest.mark.parametrize(
-    "kind", ["mat", "mat_compressed", "vec", "scp", "npy", "npz", "hdf5", "sound", "sound_hdf5"]
-)
+@pytest.mark.parametrize("kind", ["mat", "mat_compressed", "vec", "scp", "npy", "npz", "hdf5", "sound", "sound_hdf5"])
 def test_a1_golden_files_of_every_filetype(golden, kind):
     case = golden / f"asr_{kind}"
     expected = np.load(case / json.loads((case / "case.json").read_text())["match"])
@@ -153,6 +151,16 @@ def test_few_handles_shared_by_threads_and_forks(tmp_path, monkeypatch):
     assert open_files() <= before + 2 * 3
 
 
+def test_a_batch_across_more_files_than_it_may_hold(tmp_path, monkeypatch):
+    monkeypatch.setattr(arrays, "_MOST_IN_BATCH", 2)
+    reader, order = ArrayReader(root=tmp_path), [3, 0, 3, 1, 2, 0]
+    places = [write_all(tmp_path, n, MEL[: n + 1] + n) for n in range(4)]
+    for kind, (filetype, _) in enumerate(places[0]):
+        assert reader.read_many(filetype, []) == []
+        batch = reader.read_many(filetype, [places[n][kind][1] for n in order])
+        assert [array.tolist() for array in batch] == [(MEL[: n + 1] + n).tolist() for n in order]
+
+
 def test_a_replaced_or_cut_archive_is_never_misread(tmp_path, monkeypatch):
     monkeypatch.setattr(arrays, "MOST_OPEN", 1)
     reader = ArrayReader(root=tmp_path)
@@ -233,9 +241,7 @@ def test_hdf5_never_reaches_into_other_files(tmp_path):
 
 
 @settings(max_examples=200)
-@given(
-    save=st.sampled_from([np.savez, np.savez_compressed]), at=st.integers(0, 400), byte=st.integers(0, 255)
-)
+@given(save=st.sampled_from([np.savez, np.savez_compressed]), at=st.integers(0, 400), byte=st.integers(0, 255))
 def test_a_damaged_npz_is_right_or_a_data_error(tmp_path_factory, save, at, byte):
     file, path = io.BytesIO(), tmp_path_factory.getbasetemp() / "damaged.npz"
     save(file, a=MEL)

@@ -45,9 +45,7 @@ def test_a_mixed_archive_and_bare_files(tmp_path):
     (tmp_path / "a.ark").write_bytes(ARCHIVE)
     values, reader = read_all("ark", tmp_path / "a.ark"), ArrayReader(root=tmp_path)
     assert list(values) == list(MIXED)
-    locations = [
-        f"a.ark:{ARCHIVE.index(key.encode() + b' ' + MIXED[key][0]) + len(key) + 1}" for key in MIXED
-    ]
+    locations = [f"a.ark:{ARCHIVE.index(key.encode() + b' ' + MIXED[key][0]) + len(key) + 1}" for key in MIXED]
     together = reader.read_many("mat", locations)
     for (key, (value, expected)), location, array in zip(MIXED.items(), locations, together, strict=True):
         (tmp_path / key).write_bytes(value)
@@ -66,13 +64,9 @@ def test_real_archives_read_as_in_kaldi_native_io(data, peer):
     ]
     assert len(paths) == 20
     for path in paths:
-        kind = {"ali": "Int32Vector", "con": "FloatVector", "cmv": "DoubleMatrix"}.get(
-            path.name[:3], "FloatMatrix"
-        )
+        kind = {"ali": "Int32Vector", "con": "FloatVector", "cmv": "DoubleMatrix"}.get(path.name[:3], "FloatMatrix")
         with getattr(peer, f"Sequential{kind}Reader")(f"ark:{path}") as reader:
-            expected = {
-                key: np.array(value, np.int32 if kind == "Int32Vector" else None) for key, value in reader
-            }
+            expected = {key: np.array(value, np.int32 if kind == "Int32Vector" else None) for key, value in reader}
         values = read_all("ark", path)
         assert list(values) == list(expected)
         for key, value in values.items():

@@ -120,9 +120,7 @@ def test_other_contents_and_every_cut(read):
 
 @pytest.mark.filterwarnings("ignore:invalid escape sequence")
 @settings(max_examples=300)
-@given(
-    protocol=st.integers(2, 5), changes=st.dictionaries(st.integers(0, 999), st.integers(0, 255), max_size=3)
-)
+@given(protocol=st.integers(2, 5), changes=st.dictionaries(st.integers(0, 999), st.integers(0, 255), max_size=3))
 def test_damage_gives_numbers_or_a_data_error(read, protocol, changes):
     data = bytearray(pickle.dumps(SONG, protocol))
     for at, byte in changes.items():

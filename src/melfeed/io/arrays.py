@@ -1,6 +1,5 @@
 """Arrays that stay in their own files, named by a filetype and a location."""
 
-import os
 import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from melfeed.errors import DataError, listing
-from melfeed.io import kaldi
+from melfeed.io import bulk, kaldi
 from melfeed.io.audio import AudioInfo, audio_info, read_audio
 from melfeed.io.files import OpenFile, Run, Shape, StrPath
 from melfeed.io.hdf5 import Hdf5File
@@ -25,7 +24,7 @@ T = TypeVar("T")
 
 MOST_OPEN = 128  # containers for each reader; an HDF5 file takes two descriptors, the others one
 _MOST_REMEMBERED = 100_000  # places of arrays, at about 400 bytes each
-_READ_TOGETHER = 32  # arrays whose files `read_many` keeps open at once, beside the MOST_OPEN
+_MOST_IN_BATCH = 32  # files that a call of `read_many` holds open, beside the MOST_OPEN
 _IN_ARCHIVES = ("mat", "vec", "scp", "hdf5")
 
 
@@ -52,9 +51,7 @@ class ArrayReader:
             root = PathResolver() if root is None else PathResolver(root)
         self.paths = root
         self._kept: dict[tuple[str, str], NDArray[Any]] | None = {} if keep_in_memory else None
-        self._runs: dict[str, dict[str, tuple[str, object, Run]]] = {
-            filetype: {} for filetype in _IN_ARCHIVES
-        }
+        self._runs: dict[str, dict[str, tuple[str, object, Run]]] = {filetype: {} for filetype in _IN_ARCHIVES}
         # lru_cache has no lock for a fork to leave held, and what it drops closes once no thread is using it.
         self._open: Any = lru_cache(MOST_OPEN)(partial(_open, root))
         self._scp = lru_cache(None)(partial(_open, root, ScpFile))
@@ -74,13 +71,13 @@ class ArrayReader:
         return array
 
     def read_many(self, filetype: str, locations: Sequence[str]) -> list[NDArray[Any]]:
-        """What `read` gives for each location, in a way that gains from more threads."""
+        """What `read` gives for each location, in a way that gains from more threads.
+
+        The arrays may share one buffer, which lives as long as any of them.
+        """
         if self._kept is not None or (filetype != "npy" and filetype not in _IN_ARCHIVES):
             return [self.read(filetype, location) for location in locations]
-        if filetype == "npy":
-            return self._read_npy_files(locations)
-        groups = (locations[at : at + _READ_TOGETHER] for at in range(0, len(locations), _READ_TOGETHER))
-        return [array for group in groups for array in self._read_runs(filetype, group)]
+        return self._read_npy_files(locations) if filetype == "npy" else self._read_runs(filetype, locations)
 
     def shape(self, filetype: str, location: str) -> Shape:
         """The shape that `read` gives, from headers alone."""
@@ -105,10 +102,7 @@ class ArrayReader:
             return self._from_file(read_npy, location)
         if filetype in _IN_ARCHIVES:
             found = self._locate(filetype, location)
-            if not isinstance(found, tuple):
-                return found
-            file, (offset, size, dtype, shape) = found
-            return np.ndarray(shape, dtype, file.read(offset, size))
+            return _run_array(*found) if isinstance(found, tuple) else found
         if filetype == "npz":
             path, key = split_key(location)
             array: NDArray[Any] = self._open(NpzFile, path).read(key)
@@ -116,30 +110,28 @@ class ArrayReader:
         return self._sound(partial(read_audio, dtype="int16"), filetype, location).samples
 
     def _read_npy_files(self, locations: Sequence[str]) -> list[NDArray[Any]]:
-        from melfeed.io.bulk_kernels import read_files
-
         paths = [self.paths.likeliest(location) for location in locations]
-        joined = "\0".join([*paths, ""])
-        if joined.count("\0") != len(paths):
-            return [self._read("npy", location) for location in locations]
-        contents = read_files(np.frombuffer(os.fsencode(joined), np.uint8))
-        # A file that came back empty is read alone, which finds it elsewhere or says what is wrong.
         return [
-            parse_npy(data.data, path) if len(data) else self._read("npy", location)
-            for data, path, location in zip(contents, paths, locations, strict=True)
+            parse_npy(data, path) if data else self._read("npy", location)
+            for data, path, location in zip(bulk.read_files(paths), paths, locations, strict=True)
         ]
 
     def _read_runs(self, filetype: str, locations: Sequence[str]) -> list[NDArray[Any]]:
-        from melfeed.io.bulk_kernels import read_runs
-
-        found = [self._locate(filetype, location) for location in locations]
-        runs = [place for place in found if isinstance(place, tuple)]
-        table = np.array([(file.descriptor, run.offset, run.size) for file, run in runs], np.int64)
-        arrays = (
-            np.ndarray(run.shape, run.dtype, data if len(data) else file.read(run.offset, run.size))
-            for (file, run), data in zip(runs, read_runs(table.reshape(-1, 3)), strict=True)
-        )
-        return [next(arrays) if isinstance(place, tuple) else place for place in found]
+        results: list[Any] = []
+        waiting: dict[int, tuple[OpenFile, Run]] = {}
+        files: set[OpenFile] = set()
+        for index, location in enumerate(locations):
+            found = self._locate(filetype, location)
+            if isinstance(found, tuple):
+                if found[0] in files or len(files) < _MOST_IN_BATCH:
+                    files.add(found[0])
+                    waiting[index] = found
+                else:
+                    found = _run_array(*found)
+            results.append(found)
+        for (index, place), data in zip(waiting.items(), bulk.read_runs(list(waiting.values())), strict=True):
+            results[index] = _run_array(*place, data)
+        return results
 
     def _locate(self, filetype: str, location: str) -> tuple[OpenFile, Run] | NDArray[Any]:
         """Where an array lies, which is remembered, or the array itself if it had to be decoded."""
@@ -208,6 +200,11 @@ def read_all(filetype: str, path: StrPath) -> dict[str, NDArray[Any]]:
         return {name: file.read(name) for name in file.names()}
     finally:
         file.close()
+
+
+def _run_array(file: OpenFile, run: Run, data: memoryview | None = None) -> NDArray[Any]:
+    offset, size, dtype, shape = run
+    return np.ndarray(shape, dtype, data or file.read(offset, size))
 
 
 def _open(paths: PathResolver, container: Callable[[str], T], path: str) -> T:

@@ -1,11 +1,6 @@
-"""Reading many files in one call.
-
-From the page cache an utterance takes about as long to read as the GIL takes to change hands, so threads that
-give it up for each system call are slower together than alone. This gives it up once for a whole batch.
-"""
+"""The system calls of a whole batch, without the GIL."""
 
 import os
-from typing import Any
 
 import numpy as np
 from numba import types
@@ -18,31 +13,30 @@ c_close = types.ExternalFunction("close", types.intc(types.intc))
 c_lseek = types.ExternalFunction("lseek", types.int64(types.intc, types.int64, types.intc))
 c_pread = types.ExternalFunction("pread", types.intp(types.intc, types.uintp, types.uintp, types.int64))
 FLAGS, SEEK_END = os.O_RDONLY | os.O_NONBLOCK | os.O_CLOEXEC, os.SEEK_END
-MOST_BYTES = 1 << 30
 
 
 @kernel()
-def read_runs(runs: NDArray[np.int64]) -> list[NDArray[np.uint8]]:
-    """The bytes of each (descriptor, offset, size). Whatever fails comes back empty."""
-    return [_read(runs[index, 0], runs[index, 1], runs[index, 2]) for index in range(len(runs))]
+def measure_files(paths: NDArray[np.uint8], starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> None:
+    """Fill in the size of each file, or -1. Its path begins at its start and ends with a NUL."""
+    for index in range(len(sizes)):
+        descriptor = c_open(paths[starts[index] :].ctypes.data, FLAGS)
+        sizes[index] = c_lseek(descriptor, 0, SEEK_END)
+        if descriptor >= 0:
+            c_close(descriptor)
 
 
 @kernel()
-def read_files(paths: NDArray[np.uint8]) -> list[NDArray[np.uint8]]:
-    """The bytes of each file. Every path ends with a NUL. Whatever fails comes back empty."""
-    contents = []
-    start = 0
-    for end in range(len(paths)):
-        if paths[end] == 0:
-            descriptor = c_open(paths[start:].ctypes.data, FLAGS)
-            contents.append(_read(descriptor, 0, c_lseek(descriptor, 0, SEEK_END)))
-            if descriptor >= 0:
-                c_close(descriptor)
-            start = end + 1
-    return contents
+def read_runs(
+    paths: NDArray[np.uint8], runs: NDArray[np.int64], places: NDArray[np.int64], out: NDArray[np.uint8]
+) -> None:
+    """Read each column (file, offset, size) of `runs` to its place in `out`, and zero the sizes that fail.
 
-
-@kernel()
-def _read(descriptor: Any, offset: int, size: int) -> NDArray[np.uint8]:
-    data = np.empty(size if 0 < size <= MOST_BYTES else 0, np.uint8)
-    return data if c_pread(descriptor, data.ctypes.data, len(data), offset) == size else data[:0]
+    A file is a start in `paths` or, if that is empty, a descriptor.
+    """
+    for index in range(runs.shape[1]):
+        file, offset, size = runs[0, index], runs[1, index], runs[2, index]
+        descriptor = c_open(paths[file:].ctypes.data, FLAGS) if len(paths) else file
+        if c_pread(descriptor, out[places[index] :].ctypes.data, size, offset) != size:
+            runs[2, index] = 0
+        if len(paths) and descriptor >= 0:
+            c_close(descriptor)

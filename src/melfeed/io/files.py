@@ -56,9 +56,7 @@ def read_bytes(path: StrPath) -> bytes:
         raise unreadable(path, error) from None
 
 
-def as_array(
-    data: Any, dtype: np.dtype[Any], shape: Shape, offset: int = 0, order: Any = "C"
-) -> NDArray[Any]:
+def as_array(data: Any, dtype: np.dtype[Any], shape: Shape, offset: int = 0, order: Any = "C") -> NDArray[Any]:
     """Bytes of a checked size as a C-contiguous array in native byte order, copied only if they are not."""
     array = np.ndarray(shape, dtype, data, offset, order=order)
     if order == "C" and dtype.isnative and array.flags.aligned:

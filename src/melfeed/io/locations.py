@@ -54,8 +54,6 @@ def guess_filetype(location: str) -> str:
     path = (split_key(location) if keyed else split_location(location))[0].lower()
     stem, dot, suffix = path.rpartition(".")
     if not dot or suffix not in _SUFFIXES:
-        raise DataError(
-            f"{location}: the suffix does not tell its filetype. Name one of {listing(FILETYPES)}."
-        )
+        raise DataError(f"{location}: the suffix does not tell its filetype. Name one of {listing(FILETYPES)}.")
     filetype = _SUFFIXES[suffix]
     return "sound.hdf5" if filetype == "hdf5" and stem.endswith((".wav", ".flac")) else filetype

@@ -80,9 +80,7 @@ class NpzFile:
     def _member(self, key: str) -> tuple[str, zipfile.ZipInfo]:
         member = self._members.get(key) or self._members.get(key.removesuffix(".npy"))
         if member is None:
-            raise DataError(
-                f"{self._file.path}: has no member {key!r}. It has: {listing(list(self._members))}."
-            )
+            raise DataError(f"{self._file.path}: has no member {key!r}. It has: {listing(list(self._members))}.")
         name = f"{self._file.path}:{key}"
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or member.header_offset < 0:
             raise DataError(f"{name}: not packed as NumPy packs it. Write it again with np.savez.")
@@ -108,9 +106,7 @@ def parse_npy(data: bytes | memoryview, name: StrPath) -> NDArray[Any]:
 
 def _header(data: bytes | memoryview, size: int, name: StrPath) -> _Header:
     if len(data) < 12 or data[:6] != b"\x93NUMPY":
-        raise DataError(
-            f"{name}: not an npy file: it starts with {bytes(data[:12])!r}. Write it with np.save."
-        )
+        raise DataError(f"{name}: not an npy file: it starts with {bytes(data[:12])!r}. Write it with np.save.")
     end = 10 + data[8] + (data[9] << 8) if data[6] == 1 else 12 + int.from_bytes(data[8:12], "little")
     if end > size:
         raise cut_short(name, end, size)

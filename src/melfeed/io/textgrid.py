@@ -106,11 +106,7 @@ class _Grid:
             line = data[: getattr(error, "start", 0)].count(b"\n") + 1
             raise DataError(f"{path}, line {line}: this is not {encoding} text. Save it as UTF-8.") from None
         self.values, self.kinds, _ = self._scan(len(self.data))
-        if (
-            self.kinds[:2] != b"ss"
-            or not self.values[0].startswith("ooTextFile")
-            or self.values[1] != "TextGrid"
-        ):
+        if self.kinds[:2] != b"ss" or not self.values[0].startswith("ooTextFile") or self.values[1] != "TextGrid":
             raise DataError(f'{path}: not a TextGrid, which starts with "ooTextFile" and "TextGrid".')
         if b"\0" in self.data:
             raise DataError(f"{path}: the TextGrid is damaged: it holds zero bytes. Copy it again.")
@@ -152,9 +148,7 @@ class _Grid:
         if backward.any():
             later = int(backward.argmax()) + 1
             problem = f"in tier {name!r}, time {numbers[later]} follows {times[:later].max()}"
-            raise self._error(
-                first + later + later // (width - 1), problem + ": entries overlap or are out of order"
-            )
+            raise self._error(first + later + later // (width - 1), problem + ": entries overlap or are out of order")
         starts, ends = (times, times) if points else (times[::2], times[1::2])
         return Intervals(labels, starts.copy(), ends.copy(), self._time(first - 3), self._time(first - 2))
 
@@ -190,14 +184,10 @@ class _Grid:
                 return time
         except ValueError:
             pass
-        raise self._error(
-            at, f"the time {self.values[at][:40]!r} is not a finite number with a decimal point"
-        )
+        raise self._error(at, f"the time {self.values[at][:40]!r} is not a finite number with a decimal point")
 
     def _cut(self) -> DataError:
-        return DataError(
-            f"{self.path}: the TextGrid is cut short: it ends before its sizes say. Copy it again."
-        )
+        return DataError(f"{self.path}: the TextGrid is cut short: it ends before its sizes say. Copy it again.")
 
     def _error(self, at: int, problem: str) -> DataError:
         line = len(self.data[: self._scan(at + 1)[2]].splitlines())

@@ -39,9 +39,7 @@ def wav_layout(file: BinaryIO, file_size: int, name: str) -> WavLayout | None:
         kind, size = struct.unpack_from(order + "4sI", chunk)
         offset += 8
         if kind == b"fmt " and len(chunk) == 34:
-            code, channels, rate, _, block, bits, inner_code = struct.unpack_from(
-                order + "HHIIHH8xH", chunk, 8
-            )
+            code, channels, rate, _, block, bits, inner_code = struct.unpack_from(order + "HHIIHH8xH", chunk, 8)
             pcm = (inner_code if code == _EXTENSIBLE else code) == _PCM
             plain = pcm and order == "<" and bits == 16 and block == 2 * channels > 0 and 0 < rate < 2**31
         elif kind == b"ds64" and len(chunk) >= 24:

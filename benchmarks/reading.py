@@ -95,9 +95,7 @@ def file_rows():
     for name, paths in [("16-bit wav, 7 s", wavs), ("FLAC, 5 s", flacs)]:
         yield compare(name, "soundfile", paths, partial(soundfile.read, dtype="float32"), read_audio)
     grids = [str(path) for path in DATA.glob("ljspeech_mfa/**/*.TextGrid")] * 8
-    yield compare(
-        "TextGrid", "praatio", grids, lambda path: textgrid.openTextgrid(path, True), read_intervals
-    )
+    yield compare("TextGrid", "praatio", grids, lambda path: textgrid.openTextgrid(path, True), read_intervals)
 
 
 def english_rows():

@@ -63,9 +63,7 @@ class English:
     '@HH@AY1 doctor no, seven.~'
     """
 
-    def __init__(
-        self, *, lexicon: StrPath | Mapping[str, str] | None = None, encoding: str = "utf-8"
-    ) -> None:
+    def __init__(self, *, lexicon: StrPath | Mapping[str, str] | None = None, encoding: str = "utf-8") -> None:
         if isinstance(lexicon, Mapping):
             lexicon = check_lexicon(lexicon)
         elif lexicon is not None:

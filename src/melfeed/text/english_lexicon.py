@@ -11,9 +11,7 @@ from melfeed.io.lines import read_text
 _VOWELS = "AA AE AH AO AW AY EH ER EY IH IY OW OY UH UW"
 _CONSONANTS = "B CH D DH F G HH JH K L M N NG P R S SH T TH V W Y Z ZH"
 ARPABET = tuple(
-    sorted(
-        [vowel + stress for vowel in _VOWELS.split() for stress in ("", "0", "1", "2")] + _CONSONANTS.split()
-    )
+    sorted([vowel + stress for vowel in _VOWELS.split() for stress in ("", "0", "1", "2")] + _CONSONANTS.split())
 )
 
 _KNOWN = frozenset(ARPABET)

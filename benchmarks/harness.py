@@ -1,8 +1,13 @@
 """What the benchmarks share: the data folder, timing, memory and the printed table."""
 
+import contextlib
+import re
+import threading
 import time
 import tracemalloc
 from pathlib import Path
+
+import psutil
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -34,3 +39,36 @@ def table(title, header, rows):
     print(f"\n### {title}\n")
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(str(cell) for cell in row) + " |", flush=True)
+
+
+class PrivateMemory:
+    """The peak of anonymous memory in this process and its children while the block runs. Linux only.
+
+    Mapped files do not count: the page cache holds them once for every process, and can drop them.
+    """
+
+    megabytes = 0.0
+
+    def __enter__(self):
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._watch)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._done.set()
+        self._thread.join()
+
+    def _watch(self):
+        while not self._done.wait(0.02):
+            self.megabytes = max(self.megabytes, anonymous_megabytes(psutil.Process()))
+
+
+def anonymous_megabytes(process):
+    """The anonymous memory of a process and its children now, with pages that they share counted once."""
+    kilobytes = 0
+    with contextlib.suppress(OSError, psutil.Error):
+        for member in (process, *process.children(recursive=True)):
+            found = re.search(r"Pss_Anon:\s*(\d+)", Path(f"/proc/{member.pid}/smaps_rollup").read_text())
+            kilobytes += int(found[1]) if found else 0
+    return kilobytes * 1024 / 1e6

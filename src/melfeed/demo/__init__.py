@@ -71,7 +71,7 @@ def _show(loader: mf.Loader) -> None:
         print(f"  {key:<15} {shown}")
     padding = loader.padding
     print(
-        f"  {len(loader)} batches an epoch, padding {padding['frames']:.1%} of frames and {padding['tokens']:.1%} of tokens"
+        f"  {len(loader)} batches, padding {padding['frames']:.1%} of frames and {padding['tokens']:.1%} of tokens"
     )
     utterances, started = 0, time.perf_counter()
     while (seconds := time.perf_counter() - started) < 0.5:

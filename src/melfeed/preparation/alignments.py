@@ -56,6 +56,6 @@ class Alignments:
         if abs(end - seconds) > allowed or starts[0] < -allowed:
             raise DataError(
                 f"{path} runs from {min(starts[0], 0):.3f} to {end:.3f} s, but the recording lasts {seconds:.3f} s: "
-                f"over max_mismatch={self._tolerance:g} frames apart. Align this very recording, and do not trim it after."
+                f"over max_mismatch={self._tolerance:g} frames apart. Align this very recording, untrimmed."
             )
         return phone_durations(labels, starts, ends, end, frames, grid)

@@ -4,6 +4,7 @@ They use integer arithmetic only, so every rank, machine and NumPy release draws
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -33,6 +34,11 @@ def uniform(key: int, count: int) -> NDArray[np.float64]:
     """`count` numbers, uniform in [0, 1)."""
     high, low = noise(key, 2 * count).reshape(2, count)
     return ((high << 22) | (low >> 9)) / 2.0**53
+
+
+def total(values: NDArray[Any]) -> float:
+    """A sum in a fixed order, which every machine rounds alike. The order of `np.sum` follows the processor."""
+    return float(np.cumsum(values)[-1]) if len(values) else 0.0
 
 
 def ranking(values: NDArray[np.int64]) -> NDArray[np.int64]:

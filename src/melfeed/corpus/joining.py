@@ -21,14 +21,14 @@ _SAME_FRONTEND = "Prepare the second with frontend= set to that of the first."
 def join(corpora: Sequence[Corpus]) -> Corpus:
     """The corpora's utterances in turn, with the fields that all have. Their frontends must agree."""
     frontend = shared_frontend([corpus.frontend for corpus in corpora])
-    for name in ("speaker", "speaker_embedding"):
+    for name in ("speaker", "speaker_embedding", "category"):
         if len({name in corpus.fields for corpus in corpora}) > 1:
             raise OptionError(f"only some of the corpora have the field {name!r}. Give it to all of them, or to none.")
     names = [name for name in corpora[0].fields if all(name in corpus.fields for corpus in corpora)]
     for name in names:
         if len(kinds := {corpus.fields[name] for corpus in corpora}) > 1:
             raise OptionError(f"the corpora declare {name!r} differently: {listing(list(kinds))}. Prepare them alike.")
-    ids = Texts.of(name for corpus in corpora for name in corpus.table.ids.take(corpus.rows))
+    ids = _joined_texts([corpus.table.ids for corpus in corpora], corpora)
     places = _Places(corpora)
     columns = {name: _joined(name, corpora, places) for name in names}
     return Corpus(Table(ids, columns, {name: corpora[0].fields[name] for name in names}, frontend))
@@ -65,12 +65,19 @@ def _joined(name: str, corpora: Sequence[Corpus], places: _Places) -> Column:
     if name == "speaker" and not all(isinstance(column, Texts) for column in columns):
         return Numbers(np.concatenate([corpus.table.speaker_ids(corpus.rows) for corpus in corpora]))
     if all(isinstance(column, Texts) for column in columns):
-        return Texts.of(text for column, c in zip(columns, corpora, strict=True) for text in column.take(c.rows))
+        return _joined_texts(columns, corpora)
     if not all(isinstance(column, Numbers) for column in columns):
         raise OptionError(f"the corpora hold different kinds of value in {name!r}. Prepare them alike.")
     if any(isinstance(column, LazyNumbers) for column in columns):
         return LazyNumbers(_JoinedArrays(name, columns, places).get)  # type: ignore[arg-type]
     return Numbers(np.concatenate([column.take(c.rows) for column, c in zip(columns, corpora, strict=True)]))
+
+
+def _joined_texts(columns: Sequence[Texts], corpora: Sequence[Corpus]) -> Texts:
+    import pyarrow as pa
+
+    parts = [column.subset(corpus.rows).to_arrow() for column, corpus in zip(columns, corpora, strict=True)]
+    return Texts.from_arrow(pa.concat_arrays(parts))
 
 
 class _JoinedArrays(Arrays):

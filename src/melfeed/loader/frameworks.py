@@ -42,8 +42,8 @@ class HandOver:
         index = torch.cuda.current_device() if self._device.index is None else self._device.index
 
         def convert(batch: Batch) -> Batch:
-            torch.cuda.set_device(index)  # or pinning would open a context on the first GPU
-            return self.convert(batch)
+            with torch.cuda.device(index):  # or pinning would open a context on the first GPU
+                return self.convert(batch)
 
         return convert
 

@@ -1,18 +1,16 @@
 """The Loader: batches for a training loop."""
 
-import warnings
 from collections.abc import Generator, Mapping
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from melfeed.corpus.corpus import Corpus
-from melfeed.errors import MelfeedWarning, listing
 from melfeed.loader import state
 from melfeed.loader.buffers import Buffers
 from melfeed.loader.collation import Collator
 from melfeed.loader.frameworks import HandOver
+from melfeed.loader.identity import Identity
 from melfeed.loader.mixing import Mix, labels_of, weights_of
 from melfeed.loader.sampler import Sampler
 from melfeed.loader.schedule import joined, lengths_of, usable_parts
@@ -78,21 +76,10 @@ class Loader:
         labels = None if balance is None else labels_of(self._corpus, balance)
         strength = between("balance_strength", balance_strength, 0, 1)
         weights = weights_of(parts, shares, labels, strength) if train else None
-        self._options = {
-            "train": bool(train),
-            "mix weights": shares and list(shares),
-            "balance": balance,
-            "balance_strength": strength,
-        }
+        options = {"train": bool(train), "mix weights": shares, "balance": balance and [balance, strength]}
         planner = Planner(lengths_of(self._corpus, self._collator, settings), settings, weights)
+        self._identity = Identity(self._corpus, self._collator, planner, options)
         self.sampler = Sampler(planner, rank, world_size, remainder, fixed=not train)
-        if self.sampler.knows_ranks:
-            for verb, names in (("drops", self.dropped), ("repeats", self.repeated)):
-                if names:
-                    message = (
-                        f"remainder={remainder!r} {verb} {listing(names)} in the first epoch, to even out the steps."
-                    )
-                    warnings.warn(message, MelfeedWarning, stacklevel=2)
 
     def __len__(self) -> int:
         """The steps in a whole epoch: the same on every rank and in every epoch."""
@@ -124,17 +111,16 @@ class Loader:
         """Choose the next iteration's epoch. A position restored within that epoch is kept."""
         self.sampler.set_epoch(epoch)
 
-    def state_dict(self) -> dict[str, Any]:
-        """The position after the last batch delivered: small JSON, and the same on every rank."""
-        return state.saved(self.sampler.epoch, self.sampler.position, self._identity)
+    def state_dict(self, *, steps: int | None = None) -> dict[str, Any]:
+        """The position after the last batch delivered: small JSON, and the same on every rank.
+
+        If something reads ahead of your loop, `steps` says how many batches of the latest iteration you have used.
+        """
+        return state.saved(*self.sampler.place(steps), self._identity)
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         """Go on from a saved position, on any number of ranks. Another corpus or other settings are refused."""
         self.sampler.restore(*state.restored(saved, self._identity))
-
-    @cached_property
-    def _identity(self) -> dict[str, Any]:
-        return state.identity(self._corpus, self._collator, self.sampler.planner, self._options)
 
     @property
     def padding(self) -> dict[str, float]:
@@ -149,7 +135,7 @@ class Loader:
 
     @property
     def repeated(self) -> list[str]:
-        """The utterances that `remainder="repeat"` delivers again in this epoch."""
+        """The utterances that `remainder="repeat"` or `top_up` delivers again in this epoch."""
         return self._corpus.table.ids.take(self._corpus.rows[self.sampler.share().repeated])
 
     def dataloader_parts(self) -> DataLoaderParts:

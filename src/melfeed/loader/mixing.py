@@ -1,11 +1,13 @@
 """Mixes of corpora, and how often each utterance is drawn."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from melfeed.chance import total
 from melfeed.corpus.columns import Numbers, Texts
 from melfeed.corpus.corpus import Corpus
 from melfeed.corpus.joining import shared_frontend
@@ -40,10 +42,10 @@ def mix(corpora: Sequence[Corpus], weights: Sequence[float] | None = None) -> Mi
     shared_frontend([corpus.frontend for corpus in corpora])
     if weights is None:
         return Mix(tuple(corpora), None)
-    values = [between("weights", weight, 0, 1e100) for weight in weights]
-    if len(values) != len(corpora) or not sum(values):
-        raise OptionError(f"weights={values} must be one number for each of the {len(corpora)} corpora, not all 0.")
-    return Mix(tuple(corpora), tuple(value / sum(values) for value in values))
+    values = [between("weights", weight, 0, 1e100) for weight in weights] if isinstance(weights, Iterable) else []
+    if len(values) != len(corpora) or not any(values):
+        raise OptionError(f"weights={weights} must be one number for each of the {len(corpora)} corpora, not all 0.")
+    return Mix(tuple(corpora), tuple(value / math.fsum(values) for value in values))  # `sum` differs between Pythons
 
 
 def weights_of(
@@ -70,7 +72,7 @@ def weights_of(
         for number in np.flatnonzero((totals == 0) & (np.array(shares) > 0)):
             raise OptionError(f"corpus {number} of the mix has a share but no utterance to draw. Take it out.")
         expected *= (np.array(shares) / np.where(totals > 0, totals, 1))[corpus]
-    return Weights(expected * (len(expected) / (np.cumsum(expected)[-1] or 1)), groups)
+    return Weights(expected * (len(expected) / (total(expected) or 1)), groups)
 
 
 def _own_weights(corpus: Corpus) -> NDArray[np.float64]:

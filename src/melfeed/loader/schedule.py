@@ -53,7 +53,8 @@ def _one_split(corpus: Corpus, train: bool) -> Corpus:
 
 
 def joined(parts: Sequence[Corpus]) -> Corpus:
-    return parts[0] if len(parts) == 1 else join(parts)
+    filled = [part for part in parts if len(part)]
+    return filled[0] if len(filled) == 1 else join(filled)
 
 
 def lengths_of(corpus: Corpus, collator: Collator, settings: Settings) -> Lengths:

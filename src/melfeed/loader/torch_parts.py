@@ -47,7 +47,7 @@ class BatchSampler:
         self.sampler.set_epoch(epoch)
 
     def __iter__(self) -> Iterator[list[Draw]]:
-        walk = self.sampler.begin()
+        walk = self.sampler.begin(read_ahead=True)
         batches = walk.share.batches
         occurrences = np.zeros_like(batches.order) if batches.occurrences is None else batches.occurrences
         pairs = zip(batches, replace(batches, order=occurrences), strict=True)

@@ -28,6 +28,13 @@ class Batches(Sequence[Integers]):
         order = np.concatenate([np.empty(0, np.int64), *batches])
         return cls(order, np.cumsum([0, *map(len, batches)], dtype=np.int64))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Batches"]) -> "Batches":
+        """The batches of each part in turn."""
+        none = np.empty(0, np.int64)
+        sizes = np.concatenate([[0], *(part.sizes for part in parts)])
+        return cls(np.concatenate([none, *(part.order for part in parts)]), np.cumsum(sizes))
+
     def __len__(self) -> int:
         return len(self.bounds) - 1
 

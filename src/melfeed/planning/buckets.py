@@ -4,12 +4,10 @@ Wider buckets mix better and pad more. For a given total of padding, batches cha
 bucket's width is proportional to its batch size over the root of the density of rows, so widths follow the corpus.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-from melfeed.chance import key_of, ranking, uniform
+from melfeed.chance import ranking, total
 from melfeed.planning.batches import Integers
 from melfeed.planning.settings import Settings
 
@@ -22,8 +20,8 @@ _BIN_LENGTHS = np.ldexp(1 + _BINS % 16 / 16, _BINS // 16)
 _BIN_SPAN = 0.0433  # relative to its length
 
 
-def bucketed(frames: Integers, tokens: Integers, settings: Settings, key: int) -> Integers:
-    """A permutation of the rows in which neighbours are close on both axes."""
+def bucketed(frames: Integers, tokens: Integers, settings: Settings, key: int, offset: float) -> Integers:
+    """A permutation of the rows in which neighbours are close on both axes. `offset`, below 1, moves the buckets."""
     from melfeed.planning.planning_kernels import bucket_keys, count_by_log2
 
     keys, counts = np.empty(len(frames), np.int64), np.zeros(len(_BINS), np.int64)
@@ -32,7 +30,7 @@ def bucketed(frames: Integers, tokens: Integers, settings: Settings, key: int) -
     count_by_log2(frames, _BIN_SHIFT, counts)
     steps = np.repeat(_buckets_in_bins(counts, int(tokens.sum()), settings) / _STEPS, _STEPS)
     steps[: counts.nonzero()[0][0] * _STEPS] = 0
-    buckets = np.minimum(np.cumsum(steps) + 2 * uniform(key_of(key, "offset"), 1), 2**14 - 1).astype(np.int64)
+    buckets = np.minimum(np.cumsum(steps) + 2 * offset, 2**14 - 1).astype(np.int64)
     jitter = int(settings.mixing * settings.mixing * _JITTER) if tokens.any() else 2**24
     bucket_keys(frames, tokens, buckets, jitter, key, keys)
     return ranking(keys)
@@ -42,7 +40,7 @@ def _buckets_in_bins(counts: Integers, all_tokens: int, settings: Settings) -> N
     """How many buckets each bin of lengths is divided into."""
     if settings.mixing < 0.01:
         return np.full(len(counts), float(_STEPS))
-    all_frames = _total(counts * _BIN_LENGTHS)
+    all_frames = total(counts * _BIN_LENGTHS)
     sizes = np.full(len(counts), float(min(settings.batch_size or 2**31, int(counts.sum()))))
     if settings.max_frames:
         sizes = np.minimum(sizes, settings.max_frames / _BIN_LENGTHS)
@@ -51,12 +49,7 @@ def _buckets_in_bins(counts: Integers, all_tokens: int, settings: Settings) -> N
     spans = _BIN_SPAN * _BIN_LENGTHS
     shape = np.sqrt(np.maximum(counts, 1) * spans) / np.maximum(sizes, 1)
     padding = _PADDING * settings.mixing
-    for_padding = _total(counts * spans / shape) / 2 / (padding * all_frames)
+    for_padding = total(counts * spans / shape) / 2 / (padding * all_frames)
     # A small corpus pads much in any order, and would never change its batches in buckets smaller than two.
-    for_change = _total(counts / sizes) / (2 * settings.mixing) / _total(shape * (counts > 0))
+    for_change = total(counts / sizes) / (2 * settings.mixing) / total(shape * (counts > 0))
     return np.asarray(np.maximum(shape * min(for_padding, for_change), _BIN_SPAN / (2 * padding * _WIDEST)))
-
-
-def _total(values: NDArray[Any]) -> float:
-    """A sum in a fixed order, which every machine rounds alike."""
-    return float(np.cumsum(values)[-1])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from melfeed.chance import key_of, permutation, ranking, uniform
+from melfeed.chance import key_of, permutation, ranking, total, uniform
 from melfeed.errors import OptionError
 from melfeed.planning.batches import Integers
 
@@ -24,14 +24,14 @@ class Weights:
     def __post_init__(self) -> None:
         if not ((self.expected >= 0).all() and 0.5 < self.expected.sum() < max(2**24, 64 * len(self.expected))):
             raise OptionError(
-                f"the weights run from {self.expected.min(initial=0):g} and sum to {self.expected.sum():g}. Each is "
+                f"the least weight is {min(self.expected, default=0):g} and their sum {self.expected.sum():g}. Each is "
                 "how often its utterance is drawn in an epoch: none may be negative, and their sum is the epoch's size."
             )
 
     def draw(self, key: int) -> Integers:
         """The rows of one epoch, in ascending order."""
         count = len(self.expected)
-        size = round(float(np.cumsum(self.expected)[-1]))
+        size = round(total(self.expected))
         if self.groups is None:
             rows, points = np.arange(count), np.sort(uniform(key, size))
         else:
@@ -49,7 +49,7 @@ def occurrences(order: Integers) -> Integers:
     array([0, 0, 1, 2])
     """
     places = ranking(order.copy())
-    rows = order[places]
+    sizes = np.bincount(order)
     counts = np.empty_like(order)
-    counts[places] = np.arange(len(order)) - rows.searchsorted(rows)
+    counts[places] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     return counts

@@ -8,11 +8,11 @@ from melfeed.planning.buckets import bucketed
 from melfeed.planning.settings import Settings
 
 
-def ordered(frames: Integers, tokens: Integers, settings: Settings, key: int) -> Integers:
+def ordered(frames: Integers, tokens: Integers, settings: Settings, key: int, offset: float) -> Integers:
     """A permutation of the rows, by `settings.order`."""
     match settings.order:
         case "buckets":
-            return bucketed(frames, tokens, settings, key)
+            return bucketed(frames, tokens, settings, key, offset)
         case "similar":
             return _similar(frames, settings, key)
         case "input" | "output":

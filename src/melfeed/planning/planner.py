@@ -1,23 +1,25 @@
 """The planner: an epoch's batches as a pure function of lengths, settings, seed and epoch."""
 
-import math
+import warnings
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from melfeed.chance import key_of, permutation, ranking
-from melfeed.errors import OptionError
+from melfeed.chance import key_of, permutation, ranking, uniform
+from melfeed.errors import MelfeedWarning, OptionError
 from melfeed.options import check_keywords, whole
 from melfeed.planning.batches import Batches, Integers
+from melfeed.planning.counting import batch_count
 from melfeed.planning.cutting import Lengths, check_each_fits, cost, cut
 from melfeed.planning.draws import Weights, occurrences
 from melfeed.planning.orders import ordered
 from melfeed.planning.ranks import share
 from melfeed.planning.settings import Settings
 
-_ATTEMPTS = 16
+_ATTEMPTS = 64
 _LONGEST = 2**31 - 1
 
 
@@ -54,19 +56,20 @@ def plan(
     frame_counts = _lengths("frames", frames)
     if tokens is None and (max_tokens or settings.order == "output"):
         raise OptionError("max_tokens and order='output' need the rows' token counts. Pass them after the frames.")
-    columns = {
-        "tokens": np.zeros_like(frame_counts) if tokens is None else _lengths("tokens", tokens),
-        "weights": None if weights is None else np.asarray(weights, np.float64),
-        "categories": None if categories is None else np.unique(categories, return_inverse=True)[1],
+    columns: dict[str, Any] = {
+        "tokens": np.zeros(len(frame_counts), np.int64) if tokens is None else _lengths("tokens", tokens),
+        "weights": None if weights is None else _array("weights", weights, "biuf").astype(np.float64),
+        "categories": None if categories is None else _array("categories", categories, "biufUS"),
     }
     for name, column in columns.items():
-        if column is not None and column.shape != frame_counts.shape:
-            raise OptionError(
-                f"{name} has shape {column.shape}, but there are {len(frame_counts)} rows. Give one each."
-            )
-    lengths = Lengths(frame_counts, columns["tokens"], sizes, columns["categories"])  # type: ignore[arg-type]
-    drawn = None if columns["weights"] is None else Weights(columns["weights"])  # type: ignore[arg-type]
-    batches = Planner(lengths, settings, drawn).epoch(whole("epoch", epoch, 0))
+        if column is not None and len(column) != len(frame_counts):
+            raise OptionError(f"{name} has {len(column)} entries, but frames has {len(frame_counts)}. Give one a row.")
+    if len(pair := _lengths("sizes", sizes).tolist()) != 2:
+        raise OptionError(f"sizes={sizes!r} must be two numbers: the size of a frame and that of a token.")
+    labels = None if categories is None else np.unique(columns["categories"], return_inverse=True)[1]
+    lengths = Lengths(frame_counts, columns["tokens"], (pair[0], pair[1]), labels)
+    planner = Planner(lengths, settings, None if weights is None else Weights(columns["weights"]))
+    batches = planner.epoch(whole("epoch", epoch, 0))
     return share(batches, rank, world_size, remainder, settings.min_batch_size).batches
 
 
@@ -76,11 +79,18 @@ def settings_of(**options: Any) -> Settings:
     return Settings(**options)
 
 
+def _array(name: str, values: ArrayLike, kinds: str) -> NDArray[Any]:
+    with suppress(ValueError):  # a ragged list
+        if (array := np.asarray(values)).ndim == 1 and array.dtype.kind in kinds:
+            return array
+    raise OptionError(f"{name}={values!r:.60} must be a flat list of {'labels' if 'U' in kinds else 'numbers'}.")
+
+
 def _lengths(name: str, values: ArrayLike) -> Integers:
-    array = np.asarray(values)
-    whole_numbers = array.dtype.kind in "iu" or (array.dtype.kind == "f" and (array == np.floor(array)).all())
-    if array.ndim != 1 or not whole_numbers or not 0 <= array.min(initial=0) <= array.max(initial=0) <= _LONGEST:
-        raise OptionError(f"{name}={array!r:.60} must be a flat list of whole numbers from 0 to {_LONGEST:,}.")
+    array = _array(name, values, "iuf")
+    fractions = array.dtype.kind == "f" and (array != np.floor(array)).any()
+    if fractions or not 0 <= array.min(initial=0) <= array.max(initial=0) <= _LONGEST:
+        raise OptionError(f"{name}={values!r:.60} must hold whole numbers from 0 to {_LONGEST:,}.")
     return np.ascontiguousarray(array, np.int64)
 
 
@@ -88,7 +98,7 @@ class Planner:
     """Plans any epoch for fixed rows and settings, with `count` batches in each.
 
     Trainers read a loader's length once, yet a random packing needs a batch more or less each time. So `count` is
-    a little above what the first epochs need. An epoch that needs fewer splits its last batches, and one that
+    a little above what the first epoch needs. An epoch that needs fewer splits its last batches, and one that
     needs more is drawn again.
     """
 
@@ -96,52 +106,60 @@ class Planner:
         check_each_fits(lengths, settings)
         self.lengths, self.settings, self.weights = lengths, settings, weights
         self._first = self._drawn(0, 0)
-        self.count = len(self._first)
-        uneven = settings.budgeted or settings.max_length_in or settings.max_length_out
-        random = settings.order in ("buckets", "shuffle")
-        if (uneven and random) or (weights is not None and (uneven or lengths.categories is not None)):
-            rows = len(self._first.order)
-            most = max([self.count, *(len(self._drawn(e, 0)) for e in range(1, min(12, 30_000 // (rows + 1))))])
-            self.count = max(self.count, min(most + math.isqrt(most) // 10, rows // settings.min_batch_size))
-            if self._evened(self._first) is None:
-                self.count = len(self._first)
+        self.count = batch_count(self._first, self._needed_in, lengths, settings, weights)
 
     def epoch(self, epoch: int) -> Batches:
         """All ranks' batches for one epoch."""
-        draws = (self._drawn(epoch, attempt) if epoch or attempt else self._first for attempt in range(_ATTEMPTS))
-        fitting = (draw for draw in draws if self._evened(draw) is not None)
-        batches = self._arranged(next(fitting, self._first), epoch)
-        batches = self._evened(batches) or batches
+        batches = self._arranged(self._fitting(epoch), epoch)
+        extra = self.count - len(batches)
+        batches = batches.split_final(extra, extra, self.settings.min_batch_size) or batches
         if self.settings.costliest_first and len(batches):
             batches = self._costliest_first(batches)
         if self.settings.num_batches:
             batches = replace(batches, bounds=batches.bounds[: self.settings.num_batches + 1])
-        if self.weights is not None or self.settings.min_batch_size > 1:
+        if self.weights is not None or self.settings.top_up:
             batches = replace(batches, occurrences=occurrences(batches.order))
         batches.order.flags.writeable = False
         return batches
 
+    def _needed_in(self, epoch: int) -> int:
+        with suppress(OptionError):  # this draw cannot meet min_batch_size
+            return len(self._drawn(epoch, 0))
+        return 0
+
+    def _fitting(self, epoch: int) -> Batches:
+        """The epoch's first draw that can be split into `count` batches."""
+        if epoch == 0:
+            return self._first
+        for attempt in range(_ATTEMPTS):
+            with suppress(OptionError):  # this draw cannot meet min_batch_size
+                draw = self._drawn(epoch, attempt)
+                if len(draw) <= self.count <= (draw.sizes // self.settings.min_batch_size).sum():
+                    return draw
+        message = f"epoch {epoch} has the first epoch's batches: the limits leave hardly any others. Loosen one."
+        warnings.warn(message, MelfeedWarning, stacklevel=2)
+        return self._first
+
     def _drawn(self, epoch: int, attempt: int) -> Batches:
         key = key_of("plan", self.settings.seed, epoch, attempt)
+        # Some offsets of the buckets need more batches than others. That of the first epoch is known to fit.
+        offset = float(uniform(key_of("offset", self.settings.seed, 0 if attempt else epoch), 1)[0])
         if self.weights is None:
-            return self._packed(self.lengths, key)
+            return self._packed(self.lengths, key, offset)
         rows = self.weights.draw(key_of(key, "weights"))
-        batches = self._packed(self.lengths.take(rows), key)
+        batches = self._packed(self.lengths.take(rows), key, offset)
         return replace(batches, order=rows[batches.order])
 
-    def _packed(self, lengths: Lengths, key: int) -> Batches:
+    def _packed(self, lengths: Lengths, key: int, offset: float) -> Batches:
         if lengths.categories is None:
-            return cut(ordered(lengths.frames, lengths.tokens, self.settings, key), lengths, self.settings, key)
+            order = ordered(lengths.frames, lengths.tokens, self.settings, key, offset)
+            return cut(order, lengths, self.settings, key)
         grouped = np.split(ranking(lengths.categories.copy()), np.cumsum(np.bincount(lengths.categories)))
-        parts: list[Integers] = []
+        parts, plain = [], replace(lengths, categories=None)
         for rows in sorted(filter(len, grouped), key=lambda rows: int(rows[0])):
-            batches = self._packed(replace(lengths.take(rows), categories=None), key_of(key, rows[0]))
-            parts += replace(batches, order=rows[batches.order])
-        return Batches.of(parts)
-
-    def _evened(self, batches: Batches) -> Batches | None:
-        extra = self.count - len(batches)
-        return batches.split_final(extra, extra, self.settings.min_batch_size) if extra >= 0 else None
+            batches = self._packed(plain.take(rows), key_of(key, rows[0]), offset)
+            parts.append(replace(batches, order=rows[batches.order]))
+        return Batches.joined(parts)
 
     def _arranged(self, batches: Batches, epoch: int) -> Batches:
         """Shuffle batches that were cut from buckets or categories. The last, part full, stays last."""

@@ -8,6 +8,8 @@ from melfeed.jit import kernel
 
 Integers = NDArray[np.int64]
 
+_AHEAD = 1024
+
 
 @kernel()
 def log2(length: int) -> int:
@@ -37,26 +39,33 @@ def bucket_keys(frames: Integers, tokens: Integers, buckets: Integers, jitter: i
 
 
 @kernel()
-def cut(frames: Integers, tokens: Integers, sizes: Integers, limits: Integers, out: Integers) -> int:
-    """Fill batches in turn, write their bounds to `out`, and return their number.
+def cut(order: Integers, frames: Integers, tokens: Integers, sizes: Integers, limits: Integers, out: Integers) -> int:
+    """Fill batches in turn with the rows of `order`, write their bounds to `out`, and return their number.
 
-    A batch that starts at row i holds at most sizes[i] rows. Every row must fit the limits alone.
+    A batch that starts with row r holds at most sizes[r] rows. Every row must fit the limits alone.
     """
-    max_frames, max_tokens, max_both, max_bins, frame_size, token_size = limits
-    out[0] = batches = start = longest = most = 0
-    for i in range(len(frames)):
-        count, longest, most = i - start + 1, max(longest, frames[i]), max(most, tokens[i])
+    max_frames, max_tokens, max_both, max_bins, frame_size, token_size, quadratic = limits
+    batches = start = longest = most = cost = 0
+    near = np.empty((2, _AHEAD), np.int64)
+    for i in range(len(order)):
+        if i % _AHEAD == 0:  # in a loop with no branches, the processor waits for many rows' memory at once
+            for j in range(min(_AHEAD, len(order) - i)):
+                near[0, j], near[1, j] = frames[order[i + j]], tokens[order[i + j]]
+        length, count = near[0, i % _AHEAD], i - start + 1
+        own_cost = length + length * length // quadratic if quadratic else length
+        longest, most, cost = max(longest, length), max(most, near[1, i % _AHEAD]), max(cost, own_cost)
         if (
-            count > sizes[start]
-            or count * longest > max_frames
+            count > sizes[order[start]]
+            or count * cost > max_frames
             or count * most > max_tokens
             or count * (longest + most) > max_both
-            or count * (frames[i] * frame_size + most * token_size) > max_bins
+            or count * (length * frame_size + most * token_size) > max_bins
         ):
             batches += 1
             out[batches] = start = i
-            longest, most = frames[i], tokens[i]
-    if len(frames):
+            longest, most, cost = length, near[1, i % _AHEAD], own_cost
+    if len(order):
         batches += 1
-        out[batches] = len(frames)
+        out[batches] = len(order)
+    out[0] = 0
     return batches

@@ -8,6 +8,7 @@ from melfeed.options import between, whole
 ORDERS = ("buckets", "similar", "input", "output", "shuffle", "sequential")
 _BUDGETS = ("max_frames", "max_tokens", "batch_frames_inout", "batch_bins")
 _COUNTS = ("batch_size", "batch_group_size", "max_length_in", "max_length_out", "quadratic_frames", "num_batches")
+_SWITCHES = ("costliest_first", "permutate", "shortest_first", "top_up")
 _ONLY_WITH = {
     "mixing": ("buckets",),
     "batch_group_size": ("similar",),
@@ -19,7 +20,7 @@ _ONLY_WITH = {
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """How rows are ordered, and where that order is cut. `plan` describes each option."""
+    """How rows are ordered, and where that order is cut. docs/planning.md describes each option."""
 
     batch_size: int | None = None
     max_frames: int | None = None
@@ -33,6 +34,7 @@ class Settings:
     permutate: bool = True
     shortest_first: bool = False
     min_batch_size: int = 1
+    top_up: bool = False
     max_length_in: int | None = None
     max_length_out: int | None = None
     batch_frames_inout: int | None = None
@@ -43,6 +45,10 @@ class Settings:
         plain = {name: whole(name, value) for name in _BUDGETS + _COUNTS if (value := getattr(self, name)) is not None}
         plain |= {"seed": whole("seed", self.seed, 0), "min_batch_size": whole("min_batch_size", self.min_batch_size)}
         self.__dict__.update(plain, mixing=between("mixing", self.mixing, 0, 100))
+        for name in _SWITCHES:
+            if (value := getattr(self, name)) not in (True, False):
+                raise OptionError(f"{name}={value!r} must be True or False.")
+            self.__dict__[name] = bool(value)
         if self.order not in ORDERS:
             raise unknown_choice("order", self.order, ORDERS)
         if not (self.batch_size or self.budgeted):
@@ -56,6 +62,8 @@ class Settings:
             raise OptionError(f"quadratic_frames={self.quadratic_frames} counts against max_frames, so give that too.")
         if self.batch_size and self.min_batch_size > self.batch_size:
             raise OptionError(f"min_batch_size={self.min_batch_size} must not exceed batch_size={self.batch_size}.")
+        if self.top_up and (self.budgeted or self.min_batch_size == 1):
+            raise OptionError("top_up=True fills the last batch to min_batch_size, so give that, and no budget.")
         if self.order == "similar":
             if not self.batch_size or self.budgeted or self.max_length_in or self.max_length_out:
                 raise OptionError("order='similar' takes batch_size and no other limit.")

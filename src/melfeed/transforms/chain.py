@@ -96,6 +96,11 @@ class Pipeline:
         return any(step.max_length(np.empty(0, np.int64)) is not None for step in steps)
 
     @property
+    def steps(self) -> tuple[Step, ...]:
+        """The steps as they were listed."""
+        return self._steps
+
+    @property
     def takes_samples(self) -> bool:
         """Whether the first step that cares wants a waveform rather than frames."""
         return next((step.takes for step in self._steps if step.takes), None) == "samples"

@@ -1,15 +1,18 @@
 """What every transform shares: how it is set up, what it knows of an utterance, and its randomness."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os.path import isfile
+from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from melfeed.chance import key_of
 from melfeed.errors import DataError
+from melfeed.io.files import unreadable
 from melfeed.io.paths import PathResolver
 
 Array = NDArray[Any]
@@ -26,6 +29,7 @@ class Setup:
 
     paths: PathResolver
     n_fft: int | None = None
+    found: dict[str, str] = field(default_factory=dict)
 
     def find(self, name: str) -> str:
         """The absolute path of a file, from the first folder that has it."""
@@ -33,6 +37,7 @@ class Setup:
         if not isfile(path):  # noqa: PTH113 (Path.is_file raises for a name that is too long)
             folders = " or ".join(map(str, self.paths.bases))
             raise DataError(f"found no file {name!r} from {folders}. Correct the path, or pass root=.")
+        self.found[name] = path
         return path
 
 
@@ -88,7 +93,9 @@ class Step:
         """Give the step its place in a chain, and with it a random stream of its own."""
         self.label = label
         self.salt = key_of(position, getattr(self, "seed", None)) >> 1  # with room to add a part's number
+        setup.found.clear()
         self.set_up(setup)
+        self.files = {name: _fingerprint(path) for name, path in setup.found.items()}
 
     def set_up(self, setup: Setup) -> None:
         """Check the parameters' values and read the files that they name."""
@@ -104,6 +111,15 @@ class Step:
     def joined(self, following: "Step") -> "Step | None":
         """One faster step that does this and then `following`, if there is one."""
         return None
+
+
+def _fingerprint(path: str) -> str:
+    """Stands for a file in a Loader's state: a digest of its size and its first 16 MiB."""
+    try:
+        with Path(path).open("rb") as file:
+            return xxhash.xxh3_64_hexdigest(file.read(2**24), seed=file.seek(0, 2))
+    except OSError as error:
+        raise unreadable(path, error) from None
 
 
 def scale_of(x: Array) -> float | None:

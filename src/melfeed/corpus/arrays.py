@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
@@ -117,6 +118,12 @@ class LazyArrays(Arrays):
             array = self._read(row)
         except DataError as error:
             raise self._failure(row, error) from None
+        return self._checked(row, array)
+
+    def _get_many(self, rows: Integers) -> list[Array]:
+        return [self.get(row) for row in rows.tolist()]
+
+    def _checked(self, row: int, array: Array) -> Array:
         if array.ndim == 0:
             raise self._failure(row, f"its {self._name} is the single number {array}. It must be an array.")
         if self._measure is None and len(array) != self._lengths[row]:
@@ -137,10 +144,11 @@ class LazyArrays(Arrays):
         return self._lengths[rows]
 
     def locate(self, rows: Integers) -> Spans:
-        arrays = [self.get(row) for row in rows.tolist()]
-        for row, array in zip(rows.tolist(), arrays, strict=True):
-            if array.shape[1:] != arrays[0].shape[1:]:
-                raise self._failure(row, shape_mismatch(self._name, array, arrays[0].shape[1:]))
+        arrays = self._get_many(rows)
+        if len(shapes := Counter(array.shape[1:] for array in arrays)) > 1:
+            usual = shapes.most_common(1)[0][0]
+            odd = next(k for k, array in enumerate(arrays) if array.shape[1:] != usual)
+            raise self._failure(int(rows[odd]), shape_mismatch(self._name, arrays[odd], usual))
         return spans_of(arrays)
 
 

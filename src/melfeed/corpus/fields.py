@@ -29,3 +29,8 @@ class Field:
 def array_field(name: str) -> Field:
     """The declaration of a common array field. Any other has an axis of its own."""
     return Field(_COMMON_AXES.get(name, name))
+
+
+def rate_field(name: str) -> str:
+    """The field that holds the sample rate of the samples in `name`."""
+    return "rate" if name in ("audio", "input1") else f"{name}_rate"

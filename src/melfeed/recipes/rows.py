@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from melfeed.chance import key_of, keys_of
-from melfeed.corpus.fields import UTTERANCE
+from melfeed.corpus.fields import UTTERANCE, rate_field
 from melfeed.corpus.padding import Allocate, Array, Integers, Spans, pad, spans_of
 from melfeed.corpus.table import Table
 from melfeed.errors import DataError, MelfeedError, OptionError
@@ -183,8 +183,3 @@ class Rows:
     def arrays(self, name: str) -> list[Array]:
         """One field as a list of unpadded arrays."""
         return self._unpadded(self.spans(name))
-
-
-def rate_field(name: str) -> str:
-    """The field that holds the sample rate of the samples in `name`."""
-    return "rate" if name in ("audio", "input1") else f"{name}_rate"

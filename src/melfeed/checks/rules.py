@@ -23,6 +23,10 @@ def _unequal_lengths(rows: Rows, recipe: Any) -> Verdict:
             if field.axis != UTTERANCE and (first := first_on_axis.setdefault(field.axis, name)) != name:
                 mine, theirs = rows.planned(name), rows.planned(first)
                 yield mine != theirs, lambda k: f"its {name} has length {mine[k]}, but its {first} has {theirs[k]}"  # noqa: B023
+            elif field.axis == UTTERANCE and isinstance(rows.table.columns[name], Arrays):
+                sizes = rows.planned(name)
+                usual = np.bincount(sizes).argmax()
+                yield sizes != usual, lambda k: f"its {name} has length {sizes[k]}, but others have {usual}"  # noqa: B023
 
     return first_of(len(rows), tests())
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from melfeed.corpus.corpus import Corpus
 from melfeed.errors import DataError, OptionError, listing, unknown_choice
-from melfeed.formats import ljspeech, store
+from melfeed.formats import asr, deepvoice3, ljspeech, mtts, paddlespeech, singing, store
 from melfeed.formats.problems import Problems
 from melfeed.options import check_keywords
 
@@ -22,7 +22,15 @@ class Format(Protocol):
     def read(self) -> Any: ...
 
 
-FORMATS: Mapping[str, Format] = {"store": store, "ljspeech": ljspeech}
+FORMATS: Mapping[str, Format] = {
+    "store": store,
+    "ljspeech": ljspeech,
+    "deepvoice3": deepvoice3,
+    "mtts": mtts,
+    "paddlespeech": paddlespeech,
+    "asr": asr,
+    "singing": singing,
+}
 
 
 def open(

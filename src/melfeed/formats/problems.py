@@ -15,9 +15,9 @@ class Problems:
         self.findings: list[Finding] = []
         self._first_lines: dict[tuple[Path, str], int | None] = {}
 
-    def add(self, file: Path, line: int | None, message: str, utterance: str = "") -> None:
+    def add(self, file: Path, line: int | None, message: str, utterance: str = "", rule: str = MALFORMED) -> None:
         """Note a problem. `message` gives the value found and the remedy."""
-        self.findings.append(Finding(utterance, MALFORMED, message, "error", str(file), line))
+        self.findings.append(Finding(utterance, rule, message, "error", str(file), line))
 
     def is_new(self, file: Path, line: int | None, utterance: str) -> bool:
         """Whether this is the file's first mention of an id. A second, or an empty id, is noted as a problem."""

@@ -41,18 +41,21 @@ class Asr(Recipe):
         batch: Batch = {}
         step = self.subsampling_factor
         for key, name in self.inputs(rows.table).items():
+            stored = rows.spans(name).dtype
+            # Sound stays int16. An archive may mix floats and doubles, and a batch's type must not follow that.
+            dtype = stored if stored == np.int16 or (stored.kind == "c" and not self.pad) else np.dtype(np.float32)
             if self.pad:
-                samples = rows.spans(name).dtype == np.int16  # a manifest's sounds stay as they are
-                batch[key] = rows.pad(name, None if samples else np.float32, normalize=self.normalize, step=step)
+                batch[key] = rows.pad(name, dtype, normalize=self.normalize, step=step)
                 batch[f"{key}_lengths"] = -(-rows.lengths(name) // step)
             else:
-                batch[key] = [np.ascontiguousarray(array[::step]) for array in rows.arrays(name)]
+                batch[key] = [np.ascontiguousarray(array[::step], dtype) for array in rows.arrays(name)]
         for key, name in self.targets(rows.table).items():
+            dtype = np.dtype(np.float32 if rows.spans(name).dtype.kind == "f" else np.int64)
             if self.pad:
-                batch[key] = rows.pad(name, np.float32 if rows.spans(name).item_shape else np.int64, value=-1)
+                batch[key] = rows.pad(name, dtype, value=-1)
                 batch[f"{key}_lengths"] = rows.lengths(name)
             else:
-                batch[key] = rows.arrays(name)
+                batch[key] = [array.astype(dtype, copy=False) for array in rows.arrays(name)]
         return batch
 
     def inputs(self, table: Table) -> dict[str, str]:

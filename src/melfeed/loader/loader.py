@@ -40,6 +40,8 @@ class Loader:
     ['u1', 'u2', 'u3', 'u4', 'u5', 'u6']
     """
 
+    batch_sampler = None  # Lightning reads this of any validation loader that has a `sampler`
+
     def __init__(
         self,
         corpus: Corpus | Mix,

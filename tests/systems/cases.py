@@ -75,7 +75,7 @@ def assert_same_corpus(first, second):
 
 
 def everywhere(corpus, folder, make):
-    """What `make` gives for a corpus in place, which must also be what it gives for its store and for a pickled copy."""
+    """What `make` gives for a corpus in place. It must give the same for its store and for a pickled copy."""
     batch = make(corpus)
     assert_same(batch, make(corpus.save(folder / "store")))
     assert_same(batch, make(pickle.loads(pickle.dumps(corpus))))

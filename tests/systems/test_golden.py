@@ -7,10 +7,10 @@ import warnings
 import numpy as np
 import pytest
 import soundfile
+from systems.cases import GOLDEN, assert_matches, case_of, corpus_of, everywhere, expected_of, named, verdicts
 
 import melfeed as mf
 from melfeed.features.tracks import PitchPolicy, token_means
-from systems.cases import GOLDEN, assert_matches, case_of, corpus_of, everywhere, expected_of, named, verdicts
 
 DEEPVOICE3 = named("deepvoice3_r", "deepvoice3_multi", "deepvoice3_speaker")
 SYNTHESIS = named("tacotron2", "transformer_tts", "speedyspeech", "fastspeech2", "vits")

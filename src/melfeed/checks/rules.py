@@ -10,7 +10,9 @@ from melfeed.corpus.arrays import Arrays
 from melfeed.corpus.columns import Numbers
 from melfeed.corpus.fields import UTTERANCE
 from melfeed.corpus.padding import Array
+from melfeed.errors import listing
 from melfeed.recipes import Asr, FastSpeech2, Recipe, Singing, SpeedySpeech
+from melfeed.recipes.deepvoice3 import DeepVoice3
 from melfeed.recipes.rows import Rows
 
 _Tests = Iterator[tuple[Array, Callable[[int], str]]]
@@ -84,6 +86,11 @@ def _weight_outside(rows: Rows, recipe: Any) -> Verdict:
     return (weights < 0) | (weights > 1), weights
 
 
+def _unspoken(rows: Rows, recipe: DeepVoice3) -> Verdict:
+    symbols = [listing(list(map(repr, found))) for found in recipe.unspoken(rows)]
+    return np.array([bool(found) for found in symbols]), symbols
+
+
 _SUM = "its durations sum to {value[0]}, but its mel has {value[1]} frames"
 _LENGTHS = Rule("E22", _unequal_lengths, "{value}. They must agree: make them again from the same recording.")
 _FINITE = Rule("E20", _not_finite, "{value}. Compute it again, or leave the utterance out.")
@@ -91,6 +98,7 @@ _EXACT_SUM = Rule("E24", lambda rows, _: _frames_off(rows, lambda off, _: off > 
 _EMPTY_TARGET = Rule(
     "E25", lambda rows, r: (r.empty_targets(rows), None), "it has an empty target. Give it a transcript."
 )
+_UNSPOKEN = Rule("W6", _unspoken, "its text holds {value}, for which there is no id. Spell out whatever is spoken.")
 
 # fmt: off
 _SINGING = (
@@ -149,6 +157,8 @@ def rules_for(recipe: Recipe | None) -> tuple[Rule, ...]:
         return _SINGING
     if isinstance(recipe, FastSpeech2 | SpeedySpeech):
         return _LENGTHS, _FINITE, _EXACT_SUM
+    if isinstance(recipe, DeepVoice3):
+        return _LENGTHS, _FINITE, _UNSPOKEN
     return (_LENGTHS, _FINITE, _EMPTY_TARGET) if isinstance(recipe, Asr) else (_LENGTHS, _FINITE)
 
 

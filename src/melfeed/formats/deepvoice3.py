@@ -39,7 +39,7 @@ def read(
     lines = [(n, [cell.strip() for cell in line.split("|")]) for n, line in read_lines(file, encoding=encoding)]
     if not lines:
         raise DataError(f"{file} lists no utterances. It needs lines of {_COLUMNS[4]}.")
-    width = commonest((5 if len(cells) > 4 and cells[-1].isdigit() else 4 for _, cells in lines), 4)
+    width = commonest((5 if len(cells) > 4 and cells[-1][:1].isdigit() else 4 for _, cells in lines), 4)
     rows: list[tuple[str, list[str], int]] = []
     for number, cells in lines:
         utterance = cells[1].replace("\\", "/").rpartition("/")[2].removesuffix(".npy") if len(cells) > 1 else ""

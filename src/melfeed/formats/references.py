@@ -45,7 +45,8 @@ class References:
     def _place(self, row: int) -> tuple[ArrayReader, str, str]:
         if not (location := self._locations.get(row)):
             raise DataError("the manifest names no file for it. Give each entry its feat.")
-        return *self._sources[self._codes[row]], location
+        reader, filetype = self._sources[int(self._codes[row])]
+        return reader, filetype, location
 
     def read(self, row: int) -> Array:
         reader, filetype, location = self._place(row)
@@ -55,7 +56,7 @@ class References:
         codes, locations = set(self._codes[rows].tolist()), self._locations.take(rows)
         if len(codes) != 1 or not all(locations):
             return [self.read(row) for row in rows.tolist()]
-        reader, filetype = self._sources[codes.pop()]
+        reader, filetype = self._sources[int(codes.pop())]
         return reader.read_many(filetype, locations)
 
     def shape(self, row: int) -> Shape:

@@ -62,6 +62,12 @@ class DeepVoice3(Recipe):
         bounds = [self._english.max_length(text, probability=probability) for text in column.take(rows.rows)]
         return frames, np.array(bounds, np.int64)
 
+    def unspoken(self, rows: Rows) -> list[list[str]]:
+        """The symbols of each row's text that have no id, and so are not in its batch."""
+        column = rows.table.columns.get("text")
+        texts = column.take(rows.rows) if isinstance(column, Texts) else [""] * len(rows)
+        return [self._english.dropped(text) for text in texts]
+
     def _padded(self, frames: Integers) -> Integers:
         stride = self.outputs_per_step * self.downsample_step
         return (-(-frames // stride) + 1) * stride

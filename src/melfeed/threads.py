@@ -1,14 +1,18 @@
 """Ordered, bounded work on threads."""
 
 import os
+import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_Reply = SimpleQueue[tuple[Any, BaseException | None]]
 
 
 def core_count() -> int:
@@ -21,7 +25,8 @@ def ordered_map(
 ) -> Generator[R, None, None]:
     """Yield `function(item)` in order, with at most `ahead` results made before they are asked for.
 
-    With no threads the work runs in the caller. Closing the generator ends its threads.
+    With no threads all work runs in the caller, and with one, none. Of several, one is the caller's own: rather than
+    sleep until a result is ready, it takes the next item. Closing the generator ends the threads.
 
     >>> list(ordered_map(abs, [-1, 2, -3], threads=2, ahead=2))
     [1, 2, 3]
@@ -29,12 +34,50 @@ def ordered_map(
     if threads == 0:
         yield from map(function, items)
         return
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="melfeed")
+    tasks: SimpleQueue[Any] = SimpleQueue()  # bare queues, since a Future costs a tenth of the time that a batch takes
+    closed = threading.Event()
+
+    def run(item: T, reply: _Reply, deferred: type[BaseException]) -> None:
+        try:
+            reply.put((function(item), None))
+        except deferred as error:
+            reply.put((None, error))
+
+    def work() -> None:
+        while (task := tasks.get()) is not None and not closed.is_set():
+            run(task[0], task[1], BaseException)
+
+    def submit(item: T) -> _Reply:
+        reply: _Reply = SimpleQueue()
+        tasks.put((item, reply))
+        return reply
+
+    def result(reply: _Reply) -> Any:
+        while threads > 1 and reply.empty():
+            try:
+                task = tasks.get_nowait()
+            except Empty:
+                break
+            run(task[0], task[1], Exception)  # Ctrl-C does not wait its turn
+        value, error = reply.get()
+        if error is not None:
+            raise error
+        return value
+
+    workers = [threading.Thread(target=work, name="melfeed", daemon=True) for _ in range(max(1, threads - 1))]
     try:
-        futures = (pool.submit(function, item) for item in items)
-        pending: deque[Future[R]] = deque(islice(futures, ahead))
+        for worker in workers:
+            worker.start()
+        replies = map(submit, items)
+        pending = deque(islice(replies, ahead))
         while pending:
-            pending.extend(islice(futures, 1))
-            yield pending.popleft().result()
+            pending.extend(islice(replies, 1))
+            yield result(pending.popleft())
     finally:
-        pool.shutdown(cancel_futures=True)
+        closed.set()
+        for _ in workers:
+            tasks.put(None)
+        for worker in workers:
+            # The garbage collector may close this generator on a worker, or as Python exits.
+            if worker.is_alive() and worker is not threading.current_thread() and not sys.is_finalizing():
+                worker.join()

@@ -14,7 +14,7 @@ Integers = NDArray[np.int64]
 Allocate = Callable[[tuple[int, ...], np.dtype[Any]], Array]
 
 _NO_SCALING = np.empty((2, 0), np.float32)
-_SMALL_BYTES = 256 * 1024
+SMALL_BYTES = 256 * 1024
 
 
 @cache
@@ -61,7 +61,7 @@ def pad(
 ) -> Array:
     """Stack the rows: `lead` items of `value`, the row, `value` up to `length`; then keep every `step`th item.
 
-    `scaling` holds means and deviations, tiled to a whole number of items. It applies to the rows, which must
+    `scaling` holds means and deviations, tiled to a multiple of 16 items. It applies to the rows, which must
     then be float32, and never to the padding.
 
     >>> pad(spans_of([np.array([1, 2, 3]), np.array([4])]), value=-1)
@@ -76,7 +76,7 @@ def pad(
     if value:
         out.fill(value)
     if out.size:
-        fill = kernels().fill if out.nbytes > _SMALL_BYTES else kernels().fill_small
+        fill = kernels().fill if out.nbytes > SMALL_BYTES else kernels().fill_small
         width = math.prod(spans.item_shape) * spans.dtype.itemsize
         raw = out.reshape(count, -1).view(np.uint8)
         fill(

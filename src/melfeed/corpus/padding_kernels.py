@@ -18,6 +18,9 @@ Integers = NDArray[np.int64]
 Floats = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
 
+_LINE = 64  # bytes in a line of the processor's cache
+_AHEAD = 4096  # the processor's own read-ahead stops at the end of each page of a mapped file
+
 
 def _pointer_type(context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -34,7 +37,29 @@ def _memcpy_type(context: Any, target: Any, source: Any, size: Any) -> Any:
     return types.void(types.int64, types.int64, types.int64), generate
 
 
+def _prefetch_type(context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        builder.call(hint, [builder.inttoptr(arguments[0], cgutils.voidptr_t), word(0), word(3), word(1)])
+
+    return types.void(types.int64), generate
+
+
+def _normalize_line_type(context: Any, target: Any, source: Any, mean: Any, deviation: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        line = ir.VectorType(ir.FloatType(), _LINE // 4).as_pointer()
+        target, *inputs = (builder.inttoptr(address, line) for address in arguments)
+        values, mean, deviation = (builder.load(pointer, align=1) for pointer in inputs)
+        builder.store(builder.fdiv(builder.fsub(values, mean), deviation), target, align=1)
+
+    return types.void(types.int64, types.int64, types.int64, types.int64), generate
+
+
 _pointer: Any = intrinsic(_pointer_type)
+_prefetch: Any = intrinsic(_prefetch_type)  # only a hint: any address is safe
+_normalize_line: Any = intrinsic(_normalize_line_type)
 _memcpy: Any = intrinsic(_memcpy_type)
 
 
@@ -58,6 +83,8 @@ def locate(rows: Integers, segments: Integers, width: int, addresses: Integers, 
         offsets = carray(_pointer(segments[low, 2] + 8 * (rows[i] - segments[low, 1])), 2, np.int64)
         addresses[i] = segments[low, 3] + offsets[0] * width
         lengths[i] = offsets[1] - offsets[0]
+        for at in range(0, min(lengths[i] * width, 8 * _LINE), _LINE):  # short rows would each wait for memory in turn
+            _prefetch(addresses[i] + at)
         longest = max(longest, lengths[i])
     return longest
 
@@ -70,12 +97,14 @@ def _move(target: Any, source: int, size: int, scaling: Floats) -> None:
         _memcpy(target, source, size)
         return
     mean, deviation = scaling[0], scaling[1]
-    for start in range(0, size // 4, tile):
-        count = min(tile, size // 4 - start)
-        values = carray(_pointer(source + 4 * start), count, np.float32)
-        out = carray(_pointer(target + 4 * start), count, np.float32)
-        for k in range(count):
-            out[k] = (values[k] - mean[k]) / deviation[k]
+    lines = size - size % _LINE
+    for start in range(0, lines, 4 * tile):
+        for at in range(0, min(4 * tile, lines - start), _LINE):
+            _prefetch(source + start + at + _AHEAD)
+            _normalize_line(target + start + at, source + start + at, mean.ctypes.data + at, deviation.ctypes.data + at)
+    values, out = carray(_pointer(source), size // 4, np.float32), carray(_pointer(target), size // 4, np.float32)
+    for k in range(lines // 4, size // 4):
+        out[k] = (values[k] - mean[k % tile]) / deviation[k % tile]
 
 
 @kernel()

@@ -52,7 +52,7 @@ class Statistics:
     @cached_property
     def tiled(self) -> NDArray[np.float32]:
         """Means and deviations repeated over several frames, so that the padding loop runs on long vectors."""
-        return np.tile([self.mean, self.deviation], -(-_TILE // (32 * len(self.mean))) * 32)
+        return np.tile([self.mean, self.deviation], -(-_TILE // (16 * len(self.mean))) * 16)
 
     def to_json(self) -> dict[str, list[float]]:
         return {"mean": self.mean.tolist(), "deviation": self.deviation.tolist()}

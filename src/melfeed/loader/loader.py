@@ -72,7 +72,7 @@ class Loader:
         self._hand_over = HandOver(to, device)
         parts, self.left_out = usable_parts(corpus, recipe := find_recipe(recipe), train)
         self._corpus = joined(parts)
-        buffers = Buffers(keep=4 * self._threads + 8)
+        buffers = Buffers()
         self._collator = Collator(self._corpus.table, recipe, transforms, bool(train), seed, buffers.allocate)
         shares = corpus.shares if isinstance(corpus, Mix) else None
         labels = None if balance is None else labels_of(self._corpus, balance)
@@ -101,7 +101,7 @@ class Loader:
             return convert(self._collator(rows[batches.order[places]], context, occurrences))
 
         steps = range(len(batches))
-        with closing(ordered_map(build, steps, threads=self._threads, ahead=2 * self._threads)) as built:
+        with closing(ordered_map(build, steps, threads=self._threads, ahead=self._threads + 1)) as built:
             yield from self.sampler.counted(walk, self._hand_over.deliver(built))
 
     @property

@@ -7,12 +7,12 @@ bucket's width is proportional to its batch size over the root of the density of
 import numpy as np
 from numpy.typing import NDArray
 
-from melfeed.chance import ranking, total
+from melfeed.chance import key_of, ranking, total
 from melfeed.planning.batches import Integers
 from melfeed.planning.settings import Settings
 
 # At mixing=1: the share of frames that buckets spend on padding, and the jitter in the units of the log2 kernel.
-_PADDING, _JITTER = 0.0115, 11000
+_PADDING, _JITTER = 0.0125, 11400
 _WIDEST = 8  # no bucket is more than this many times as wide as that padding suggests
 _BIN_SHIFT, _STEPS = 12, 64  # lengths are counted in 16 bins an octave, and bucketed in 64 steps a bin
 _BINS = np.arange(32 * 16)
@@ -20,8 +20,13 @@ _BIN_LENGTHS = np.ldexp(1 + _BINS % 16 / 16, _BINS // 16)
 _BIN_SPAN = 0.0433  # relative to its length
 
 
+def offset_of(seed: int, epoch: int) -> float:
+    """Where an epoch's buckets start, from 0 to 2 buckets. Golden-ratio steps keep nearby epochs' edges far apart."""
+    return (key_of("offset", seed) + epoch * 618_033_989) % 2_000_000_000 / 1e9
+
+
 def bucketed(frames: Integers, tokens: Integers, settings: Settings, key: int, offset: float) -> Integers:
-    """A permutation of the rows in which neighbours are close on both axes. `offset`, below 1, moves the buckets."""
+    """A permutation of the rows in which neighbours are close on both axes."""
     from melfeed.planning.planning_kernels import bucket_keys, count_by_log2
 
     keys, counts = np.empty(len(frames), np.int64), np.zeros(len(_BINS), np.int64)
@@ -30,7 +35,7 @@ def bucketed(frames: Integers, tokens: Integers, settings: Settings, key: int, o
     count_by_log2(frames, _BIN_SHIFT, counts)
     steps = np.repeat(_buckets_in_bins(counts, int(tokens.sum()), settings) / _STEPS, _STEPS)
     steps[: counts.nonzero()[0][0] * _STEPS] = 0
-    buckets = np.minimum(np.cumsum(steps) + 2 * offset, 2**14 - 1).astype(np.int64)
+    buckets = np.minimum(np.cumsum(steps) + offset, 2**14 - 1).astype(np.int64)
     jitter = int(settings.mixing * settings.mixing * _JITTER) if tokens.any() else 2**24
     bucket_keys(frames, tokens, buckets, jitter, key, keys)
     return ranking(keys)

@@ -16,7 +16,7 @@ from melfeed.planning.settings import Settings
 
 _SMALL, _TRIALS = 2000, 12  # up to this many rows, trying that many epochs is cheaper than any wrong estimate
 _DEVIATIONS = 4
-_OFFSET_SHARE = 0.001  # about how far the buckets' offset moves the count, at mixing=1
+_OFFSET_SHARE = 0.0015  # the buckets' offset moves the count by about this share, times 1 + mixing
 
 
 def batch_count(
@@ -35,15 +35,15 @@ def batch_count(
         count = max(len(first), *map(needed_in, range(1, _TRIALS)))
     else:
         variance = _from_packing(first) + (0 if weights is None else _from_weights(lengths, settings, weights))
-        offset = _OFFSET_SHARE * settings.mixing * len(first) if uneven and settings.order == "buckets" else 0
-        count = len(first) + int(_DEVIATIONS * math.sqrt(variance) + offset)
+        offset = _OFFSET_SHARE * (1 + settings.mixing) * len(first) if uneven and settings.order == "buckets" else 0
+        count = len(first) + math.ceil(_DEVIATIONS * math.sqrt(variance) + offset)
     count += weights is not None  # a rare row may need a batch of its own
     return min(count, int((first.sizes // settings.min_batch_size).sum()))
 
 
 def _from_packing(batches: Batches) -> float:
     """The variance of the count that shows in how much neighbouring batches differ in size."""
-    sizes = batches.sizes
+    sizes = batches.sizes[:-2]  # the last are only part full
     steps = np.diff(sizes) / (sizes[1:] + sizes[:-1])
     return 2 * total(steps * steps)
 

@@ -74,7 +74,7 @@ def _sizes(lengths: Lengths, settings: Settings) -> Integers:
         min(most or _NO_LIMIT, _NO_LIMIT) for most in (settings.max_length_in, settings.max_length_out)
     )
     excess = np.maximum(lengths.frames // most_in, lengths.tokens // most_out)
-    return np.maximum(settings.min_batch_size, sizes // (1 + excess))
+    return np.asarray(np.maximum(settings.min_batch_size, sizes // (1 + excess)))
 
 
 def capacities(lengths: Lengths, settings: Settings) -> Integers:

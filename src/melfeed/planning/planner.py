@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from melfeed.chance import key_of, permutation, ranking, uniform
+from melfeed.chance import key_of, permutation, ranking
 from melfeed.errors import MelfeedWarning, OptionError
 from melfeed.options import check_keywords, whole
 from melfeed.planning.batches import Batches, Integers
+from melfeed.planning.buckets import offset_of
 from melfeed.planning.counting import batch_count
 from melfeed.planning.cutting import Lengths, check_each_fits, cost, cut
 from melfeed.planning.draws import Weights, occurrences
@@ -112,7 +113,7 @@ class Planner:
         """All ranks' batches for one epoch."""
         batches = self._arranged(self._fitting(epoch), epoch)
         extra = self.count - len(batches)
-        batches = batches.split_final(extra, extra, self.settings.min_batch_size) or batches
+        batches = batches.split_final(extra, extra + 2, self.settings.min_batch_size) or batches
         if self.settings.costliest_first and len(batches):
             batches = self._costliest_first(batches)
         if self.settings.num_batches:
@@ -143,7 +144,7 @@ class Planner:
     def _drawn(self, epoch: int, attempt: int) -> Batches:
         key = key_of("plan", self.settings.seed, epoch, attempt)
         # Some offsets of the buckets need more batches than others. That of the first epoch is known to fit.
-        offset = float(uniform(key_of("offset", self.settings.seed, 0 if attempt else epoch), 1)[0])
+        offset = offset_of(self.settings.seed, epoch if attempt < 2 else 0)
         if self.weights is None:
             return self._packed(self.lengths, key, offset)
         rows = self.weights.draw(key_of(key, "weights"))
@@ -162,14 +163,14 @@ class Planner:
         return Batches.joined(parts)
 
     def _arranged(self, batches: Batches, epoch: int) -> Batches:
-        """Shuffle batches that were cut from buckets or categories. The last, part full, stays last."""
+        """Shuffle batches that were cut from buckets or categories. The last two, part full, stay last."""
         mixed = self.settings.order in ("similar", "shuffle") and self.lengths.categories is not None
         if not (self.settings.order == "buckets" or mixed) or not len(batches):
             return batches
         key = key_of("batches", self.settings.seed, epoch)
-        if len(batches) < 16:  # so few that a fixed last batch would be much of the order
+        if len(batches) < 16:  # so few that two fixed batches would be much of the order
             return batches.rearranged(permutation(key, len(batches)))
-        return batches.rearranged(np.append(permutation(key, len(batches) - 1), len(batches) - 1))
+        return batches.rearranged(np.append(permutation(key, len(batches) - 2), [len(batches) - 2, len(batches) - 1]))
 
     def _costliest_first(self, batches: Batches) -> Batches:
         """Lead with the batch that is largest by each measure that memory may follow."""

@@ -1,13 +1,12 @@
 """Pitch in Hz on any frame grid, from melfeed's own tracker or from WORLD's DIO."""
 
 import math
-import warnings
 
 import numpy as np
 from numpy.typing import NDArray
 
 from melfeed.errors import DataError, OptionError, unknown_choice
-from melfeed.features.pitch_plan import plan
+from melfeed.features.pitch_plan import KEPT, plan
 
 TRACKERS = ("melfeed", "dio")
 LOWEST_HZ, HIGHEST_HZ = 20, 8000
@@ -45,10 +44,10 @@ def track_pitch(
             f"rate={rate!r} cannot be tracked. Give the samples a second, "
             f"from {LOWEST_RATE} to {HIGHEST_RATE} and more than twice fmin={fmin!r}."
         )
-    if not (math.isfinite(first) and 0 < step < math.inf and frames >= 0):
+    if not (abs(first) <= 1e6 and 0 < step <= 60 and frames >= 0):
         raise OptionError(
             f"first={first!r}, step={step!r} and frames={frames!r} are not a frame grid. "
-            "Give finite seconds, a step above 0 and a count of 0 or more."
+            "Give a time in seconds, a step above 0 and up to 60, and a count of 0 or more."
         )
     samples = np.asarray(samples, np.float32, order="C")
     if samples.ndim != 1:
@@ -58,9 +57,7 @@ def track_pitch(
         fill = _dio if tracker == "dio" else _melfeed
         if not fill(samples, rate, float(first), float(step), float(fmin), float(fmax), out):
             index = int(np.argmin(np.isfinite(samples)))
-            raise DataError(
-                f"samples[{index}]={samples[index]} is not finite. Repair or replace the recording."
-            )
+            raise DataError(f"samples[{index}]={samples[index]} is not finite. Repair or replace the recording.")
     return out
 
 
@@ -73,14 +70,20 @@ def _melfeed(
     fmax: float,
     out: NDArray[np.float32],
 ) -> bool:
-    from melfeed.features.pitch_kernels import track
+    from melfeed.features.pitch_kernels import find_candidates
+    from melfeed.features.pitch_path_kernels import choose_pitch
 
     fmax = min(fmax, rate / 2)
     tables = plan(rate, fmin, fmax)
     samples = samples.view()
     samples.flags.writeable = False  # Numba would compile again for a writable array
+    blocks = math.ceil(len(samples) / tables.block)
+    candidates, levels = np.empty((blocks, KEPT), np.int32), np.empty((blocks, 2), np.float32)
+    if not find_candidates(samples, *tables, candidates, levels):
+        return False
     first_block = (first * rate + 0.5) / tables.block - 0.5
-    return track(samples, *tables, first_block, step * rate / tables.block, fmin, fmax, out)
+    choose_pitch(candidates, levels, first_block, step * rate / tables.block, fmin, fmax, out)
+    return True
 
 
 def _dio(
@@ -93,9 +96,7 @@ def _dio(
     out: NDArray[np.float32],
 ) -> bool:
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "pkg_resources is deprecated")
-            import pyworld
+        import pyworld
     except ImportError as error:
         raise OptionError(f"tracker='dio' needs pyworld ({error}): pip install 'melfeed[world]'.") from error
     if not np.isfinite(samples).all():
@@ -104,7 +105,8 @@ def _dio(
     skipped = math.ceil(first / step)
     lead = round((skipped * step - first) * rate)
     signal = np.concatenate([np.zeros(lead), samples])
-    coarse, times = pyworld.dio(signal, rate, f0_floor=fmin, f0_ceil=fmax, frame_period=1000 * step)
+    hop = round(step * rate, 6)  # a whole hop again, so that DIO counts its frames as it does for PaddleSpeech
+    coarse, times = pyworld.dio(signal, rate, f0_floor=fmin, f0_ceil=fmax, frame_period=1000 * hop / rate)
     pitch = pyworld.stonemask(signal, coarse, times, rate)
     index = skipped + np.arange(len(out))
     inside = (index >= 0) & (index < len(pitch))

@@ -1,7 +1,7 @@
-"""The pitch tracker's loops. `pitch_plan` describes the workspace and the tables that they follow.
+"""The pitch tracker's first half: samples to candidates. `pitch_plan` has the workspace and the tables.
 
 Every hot loop runs along a row of the workspace, where each column is one block of time, so that it fills
-the processor's vectors. Periods are natural logarithms of seconds, and levels of mean squares.
+the processor's vectors.
 """
 
 import numpy as np
@@ -17,30 +17,11 @@ f32 = np.float32
 inner = kernel(fastmath=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 FLOOR = 1e-11  # a power, relative to the largest sample's, well above the filters' rounding errors
-# A candidate is one integer that sorts by score: the score above, and the period in the low 16 bits.
+# A candidate is one integer that sorts by score: the score above, and in the low 16 bits the log of the period
+# in seconds, counted from SHORTEST. 0 is no candidate.
 SCORE_UNIT = 8192.0
 PERIOD_UNIT = 8192.0
 SHORTEST = -10.0
-MAINS_HZ = 63.0
-BREAK = 0.2  # a larger change of period from one block to the next is a leap, and is not blended
-
-# The weights below are in units of correlation, and were fitted together to minimise frame error.
-JUMP = 5.78  # the cost for each unit of change in the period
-GLIDE = 0.00796  # beyond this much a block
-SWITCH = 1.41  # the cost of going between voiced and unvoiced
-UNVOICED = 0.349  # the score of an unvoiced block. It rises with
-FAINT = 0.304  # a great distance below the loudest voice,
-FAINT_FROM = 8.29
-QUIET = 0.00877  # any distance below it,
-MUFFLED = 0.0746  # more so if the tilt removes next to nothing, as in the closure of a stop,
-MUFFLED_TO = 0.16
-FADING = 0.117  # and the distance below the level just before.
-FADING_RATE = 0.407
-FADING_MOST = 3.2
-DEEP_SHARE = 0.292  # A deep voice correlates less when it changes, so is spared a share of the last three.
-DEEP_HZ = 116.0
-HUM = 0.977  # A pitch as low as the mains' costs more, the further it is below the loudest voice.
-HUM_FROM = 4.38
 
 
 @inner
@@ -58,7 +39,9 @@ def _load(samples: Floats, scale: float, start: int, block: int, work: Floats, c
 
 
 @inner
-def _filter(work: Floats, steps: Ints, weights: Floats, start: int, stop: int, shift: int, columns: int) -> None:
+def _filter(
+    work: Floats, steps: Ints, weights: Floats, start: np.int32, stop: np.int32, shift: int | np.int64, columns: int
+) -> None:
     """Each step sets a row to a weighted sum of rows, or adds that sum to it."""
     for i in range(start, stop):
         at, out, keep = steps[i], work[steps[i, TAPS] + shift :], weights[i, TAPS]
@@ -141,98 +124,6 @@ def _keep_peaks(work: Floats, rows: Ints, pair: Floats, best: Ints, columns: int
 
 
 @inner
-def _score(candidate: np.int32) -> np.float32:
-    return f32(candidate >> 16) * f32(1 / SCORE_UNIT)
-
-
-@inner
-def _period(candidate: np.int32) -> np.float32:
-    return f32(candidate & 0xFFFF) * f32(1 / PERIOD_UNIT) + f32(SHORTEST)
-
-
-@inner
-def _loudest_voice(candidates: Ints, levels: Floats) -> np.float32:
-    """The highest level that is periodic and lasts 120 ms, which a click or a burst of noise does not."""
-    loudest = f32(-100.0)
-    for t in range(12, len(levels) - 12):
-        if _score(min(candidates[t - 12, 0], candidates[t, 0], candidates[t + 12, 0])) > 0.6:
-            loudest = max(loudest, min(levels[t - 12, 0], levels[t, 0], levels[t + 12, 0]))
-    return loudest
-
-
-@inner
-def _jump(a: np.float32, b: np.float32) -> np.float32:
-    return f32(JUMP) * max(abs(a - b) - f32(GLIDE), f32(0.0))
-
-
-@inner
-def _score_paths(candidates: Ints, levels: Floats, totals: Floats) -> None:
-    """Viterbi's search: the best total that ends in each candidate and, last, in the unvoiced state."""
-    loudest, recent = _loudest_voice(candidates, levels), f32(-100.0)
-    deep, mains = -np.log(f32(DEEP_HZ)), -np.log(f32(MAINS_HZ))
-    for t in range(1, len(levels)):
-        whole, tilted = levels[t, 0], levels[t, 1]
-        below, drop, recent = max(loudest - whole, 0.0), whole - tilted, max(recent - f32(FADING_RATE), tilted)
-        weak = below * (QUIET + MUFFLED * min(max(1 - drop / MUFFLED_TO, 0.0), 1.0))
-        weak += FADING * min(recent - tilted, FADING_MOST)
-        unvoiced = UNVOICED + FAINT * max(below - FAINT_FROM, 0.0)
-        spared, hum = f32(DEEP_SHARE * weak), f32(HUM * max(below - HUM_FROM, 0.0))
-        voice = max(totals[t - 1, 0], totals[t - 1, 1], totals[t - 1, 2], totals[t - 1, 3])
-        rest = totals[t - 1, KEPT]
-        base = max(voice, rest)  # subtracted, so that totals stay small enough for float32
-        totals[t, KEPT] = max(rest, voice - f32(SWITCH)) + f32(unvoiced + weak) - base
-        for k in range(KEPT):
-            period = _period(candidates[t, k])
-            total = rest - f32(SWITCH)
-            for j in range(KEPT):
-                total = max(total, totals[t - 1, j] - _jump(period, _period(candidates[t - 1, j])))
-            total += _score(candidates[t, k]) - base
-            total += (spared if period > deep else f32(0.0)) - (hum if period > mains else f32(0.0))
-            totals[t, k] = total if candidates[t, k] else f32(-100.0)
-
-
-@inner
-def _trace_back(candidates: Ints, totals: Floats, periods: Floats) -> None:
-    """Follow the best path from its end. An unvoiced block gets the period 0."""
-    chosen = f32(0.0)
-    for t in range(len(periods) - 1, -1, -1):
-        later, chosen = chosen, f32(0.0)
-        top = totals[t, KEPT] - (f32(SWITCH) if later else f32(0.0))
-        for k in range(KEPT):
-            period = _period(candidates[t, k])
-            total = totals[t, k] - (_jump(period, later) if later else f32(SWITCH))
-            if total > top and candidates[t, k]:
-                top, chosen = total, period
-        periods[t] = chosen
-
-
-@inner
-def _smooth(periods: Floats) -> None:
-    """Average each block with its neighbours on the same stretch, which steadies a low pitch."""
-    before = periods[0]
-    for t in range(1, len(periods) - 1):
-        here, after = periods[t], periods[t + 1]
-        if max(abs(here - before), abs(after - here)) < BREAK:
-            periods[t] = f32(0.3) * (before + after) + f32(0.4) * here
-        before = here
-
-
-@inner
-def _sample(periods: Floats, first: float, step: float, fmin: float, fmax: float, out: Floats) -> None:
-    """Read the path at first + i * step, in blocks from the start, never blending across a break."""
-    last = len(periods) - 1
-    for i in range(len(out)):
-        at = first + i * step
-        if -1.0 <= at <= last + 1.0:
-            at = min(max(at, 0.0), last)
-            left, part = int(at), at - int(at)
-            a, b = periods[left], periods[min(left + 1, last)]
-            period = a + (b - a) * part if abs(b - a) < BREAK else (a if part < 0.5 else b)
-            if period:
-                out[i] = min(max(np.exp(f32(-period)), fmin), fmax)
-
-
-@inner
 def _largest_bits(bits: Ints) -> np.int32:
     """Floats sort by magnitude as their bits do, with infinity and NaN last."""
     largest = np.int32(0)
@@ -242,18 +133,29 @@ def _largest_bits(bits: Ints) -> np.int32:
 
 
 @kernel(fastmath=True)
-def track(samples, steps, weights, lags, runs, peaks, peak_rows, block, margin, size, first, step, fmin, fmax, out):
-    """Fill `out` with pitches. False if a sample is not finite."""
+def find_candidates(
+    samples: Floats,
+    steps: Ints,
+    weights: Floats,
+    lags: Ints,
+    runs: Ints,
+    peaks: Floats,
+    peak_rows: Ints,
+    block: int,
+    margin: int,
+    size: int,
+    candidates: Ints,
+    levels: Floats,
+) -> bool:
+    """Fill each block's best peaks and its log power before and after the tilt. False for NaN or infinity."""
     largest = _largest_bits(samples.view(np.int32))
     if largest >= 0x7F800000:
         return False
-    scale = 1 / max(np.int32(largest).view(np.float32), 1e-37)
-    blocks = -(-len(samples) // block)
+    scale = 1 / max(float(np.int32(largest).view(np.float32)), 1e-37)
+    blocks = len(levels)
     work = np.zeros(size, np.float32)
     work = work[-np.int64(work.ctypes.data) // 4 % 16 :]  # rows start on lines of the cache
     best = work[BEST:].view(np.int32)
-    candidates = np.zeros((blocks, KEPT), np.int32)
-    levels = np.zeros((blocks, 2), np.float32)
     for start in range(0, blocks, COLUMNS - 2 * margin):
         count = min(COLUMNS - 2 * margin, blocks - start)
         columns = (count + 2 * margin + 31) // 32 * 32
@@ -275,9 +177,4 @@ def track(samples, steps, weights, lags, runs, peaks, peak_rows, block, margin, 
                 candidates[start + c, k] = best[k * ROW + margin + c]
             for k in range(2):
                 levels[start + c, k] = np.log(work[SMOOTH + 2 * k * ROW + margin + c] + f32(FLOOR))
-    totals, periods = np.zeros((blocks, KEPT + 1), np.float32), np.zeros(blocks, np.float32)
-    _score_paths(candidates, levels, totals)
-    _trace_back(candidates, totals, periods)
-    _smooth(periods)
-    _sample(periods, first, step, fmin, fmax, out)
     return True

@@ -26,15 +26,15 @@ SMOOTH = SUMS + 9 * ROW
 BEST = SMOOTH + 9 * ROW
 INPUT = BEST + KEPT * ROW
 
-# Fitted together with the weights in `pitch_kernels`.
-TILT_HZ = 246.0  # harmonics above this count less and less, so that formants and noise do not lead
-TILT_POWER = 0.378
-BASS_REST = 0.302  # what the long lags keep of the higher harmonics, beside the lowest
-WINDOW_SECONDS = 0.0131  # a correlation's window is this plus a share of the period
-WINDOW_PERIODS = 0.238
-DRIFT_BLOCKS = 1.52
-LEVEL_SECONDS = 0.0775
-OCTAVE_COST = 0.11  # a signal repeats at twice its period too, so the shorter lag is favoured
+# Fitted together with the weights in `pitch_path_kernels`.
+TILT_HZ = 270.0  # harmonics above this count less and less, so that formants and noise do not lead
+TILT_POWER = 0.37
+BASS_REST = 0.28  # what the long lags keep of the higher harmonics, beside the lowest
+WINDOW_SECONDS = 0.014  # a correlation's window is this plus a share of the period
+WINDOW_PERIODS = 0.13
+DRIFT_BLOCKS = 1.5  # how far a block's mean reaches, in the estimate of rumble
+LEVEL_SECONDS = 0.063  # the window of the levels
+OCTAVE_COST = 0.094  # a signal repeats at twice its period too, so the shorter lag is favoured
 
 
 class Plan(NamedTuple):
@@ -163,7 +163,7 @@ class _Tables:
     def search(self, signal: _Signal, shortest: int, longest: int, spacing: int, stride: int) -> None:
         """Look for peaks at lags `spacing` apart, in sums over every `stride`-th sample."""
         tried = range(shortest // spacing * spacing, longest + 1, 2 * spacing)
-        rows = {}
+        rows: dict[int, int] = {}
         for start in range(tried[0] - spacing, tried[-1] + 2 * spacing + 1, 4 * self.phases):
             middle = start + 2 * self.phases
             # The earlier run starts half a lag back, so that every lag is centred on the block.

@@ -13,6 +13,12 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _Reply = SimpleQueue[tuple[Any, BaseException | None]]
+_local = threading.local()
+
+
+def worker_number() -> int:
+    """This thread's number among the workers of `ordered_map`, from 1. Any other thread has 0."""
+    return getattr(_local, "number", 0)
 
 
 def core_count() -> int:
@@ -43,7 +49,8 @@ def ordered_map(
         except deferred as error:
             reply.put((None, error))
 
-    def work() -> None:
+    def work(number: int) -> None:
+        _local.number = number
         while (task := tasks.get()) is not None and not closed.is_set():
             run(task[0], task[1], BaseException)
 
@@ -64,7 +71,7 @@ def ordered_map(
             raise error
         return value
 
-    workers = [threading.Thread(target=work, name="melfeed", daemon=True) for _ in range(max(1, threads - 1))]
+    workers = [threading.Thread(target=work, args=[k], name="melfeed", daemon=True) for k in range(1, max(2, threads))]
     try:
         for worker in workers:
             worker.start()

@@ -1,28 +1,28 @@
 """Memory for large blocks, used again once nothing refers to it."""
 
 import math
-import threading
 import weakref
-from collections import deque
+from collections import defaultdict, deque
 from typing import Any
 
 import numpy as np
 
 from melfeed.corpus.padding import SMALL_BYTES, Array
+from melfeed.threads import worker_number
 
 _ALIGNMENT = 64  # JAX takes a block without a copy only at this alignment
 _KEEP = 12  # idle buffers for each thread
 
 
-class Buffers(threading.local):
+class Buffers:
     """Fresh memory costs a page fault for each page, which takes longer than filling it.
 
     A buffer comes back only when the last array or tensor that views it is gone, so a batch that someone holds
-    is never overwritten. It returns to the thread that filled it, in whose core's cache it may still be.
+    is never overwritten. It returns to the worker that filled it, in whose core's cache it may still be.
     """
 
     def __init__(self) -> None:
-        self._idle: deque[memoryview] = deque(maxlen=_KEEP)
+        self._idle: dict[int, deque[memoryview]] = defaultdict(lambda: deque(maxlen=_KEEP))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Buffers, ()
@@ -33,17 +33,22 @@ class Buffers(threading.local):
         size = count * dtype.itemsize
         if size <= SMALL_BYTES:
             return np.empty(shape, dtype)
-        buffer = self._take(size)
+        idle = self._idle[worker_number()]
+        buffer = _take(idle, size)
         # Views of `lease` keep it alive, because its own base is no array.
         lease = np.frombuffer(buffer, dtype, count)
-        weakref.finalize(lease, self._idle.append, buffer).atexit = False
+        weakref.finalize(lease, idle.append, buffer).atexit = False
         return lease.reshape(shape)
 
-    def _take(self, size: int) -> memoryview:
-        for _ in range(len(self._idle)):
-            buffer = self._idle.pop()
-            if size <= len(buffer) <= 6 * size:
-                return buffer
-            self._idle.appendleft(buffer)
-        memory = np.empty(size + size // 2 + _ALIGNMENT, np.uint8)  # pages past `size` cost nothing until used
-        return memory[-memory.ctypes.data % _ALIGNMENT :].data
+
+def _take(idle: deque[memoryview], size: int) -> memoryview:
+    for _ in range(len(idle)):
+        try:
+            buffer = idle.pop()
+        except IndexError:  # a second iteration of the same Loader was first
+            break
+        if size <= len(buffer) <= 6 * size:
+            return buffer
+        idle.appendleft(buffer)
+    memory = np.empty(size + size // 2 + _ALIGNMENT, np.uint8)  # pages past `size` cost nothing until used
+    return memory[-memory.ctypes.data % _ALIGNMENT :].data

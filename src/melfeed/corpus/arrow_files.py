@@ -42,7 +42,6 @@ def _write(folder: Path, stem: str, arrays: Mapping[str, Any]) -> tuple[Entry, l
         places = [buffer.address - whole.address if buffer else 0 for buffer in buffers]
         checksum = xxhash.xxh3_64_hexdigest(whole)
         entry = {"name": f"{stem}-{checksum}.arrow", "bytes": whole.size, "xxh3": checksum, "rows": len(batch)}
-        del whole, buffers  # Windows cannot rename a mapped file
         partial.replace(folder / entry["name"])
     finally:
         partial.unlink(missing_ok=True)

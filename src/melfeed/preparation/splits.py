@@ -39,10 +39,12 @@ def assign_splits(ids: Sequence[str], settled: Sequence[str | None], sizes: Mapp
     """
     names = np.array(settled, object)
     free = np.array([name is None for name in settled], bool)
+    unclaimed = 1.0
     for split, size in sorted(sizes.items(), key=lambda item: (item[1] >= 1, item[0])):
         hashes, candidates = keys_of(ids, key_of("split", split)), np.flatnonzero(free)
         if size < 1:
-            chosen = candidates[hashes[candidates] < int(size * 2**63)]
+            chosen = candidates[hashes[candidates] < int(size / unclaimed * 2**63)]
+            unclaimed -= size
         else:
             lacking = max(0, int(size) - np.count_nonzero(names == split))
             chosen = candidates[np.argsort(hashes[candidates])[:lacking]]

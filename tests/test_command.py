@@ -1,0 +1,56 @@
+import re
+import subprocess
+import sys
+
+import pytest
+from samples import write_recordings
+
+import melfeed as mf
+
+
+def melfeed(*arguments, cwd):
+    return subprocess.run([sys.executable, "-m", "melfeed", *arguments], cwd=cwd, capture_output=True, text=True)
+
+
+def test_prepare(tmp_path):
+    write_recordings(tmp_path, 20)
+    (tmp_path / "corpus" / "wavs" / "c003.wav").unlink()
+    options = "--recipe fastspeech2 --alignments grids --split val=4 --pitch-min 80 --columns id,text"
+    result = melfeed("prepare", "corpus", "store", *options.split(), cwd=tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert re.search(r"(?s)Prepared 19 utterances.*train 15, val 4.*left out +1\n +c003: ", result.stdout)
+    assert mf.open(tmp_path / "store").frontend.settings["pitch"]["fmin"] == 80
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("prepare nowhere store", "nowhere: No such file"),
+        ("prepare corpus store --recipe fastspeech2", "--alignments"),
+        ("prepare corpus grids", "is not a store"),
+        ("prepare corpus grids/c000.TextGrid/store", "cannot write"),
+        ("prepare corpus store --split val", "val=100"),
+        ("demo --keep corpus", "exists already"),
+    ],
+)
+def test_bad_input_gives_a_message_and_no_traceback(tmp_path, arguments, message):
+    write_recordings(tmp_path, 2)
+    result = melfeed(*arguments.split(), cwd=tmp_path)
+    assert result.returncode == 2
+    assert message in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_demo(tmp_path):
+    result = melfeed("demo", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert "right in 240 of 240" in result.stdout
+    assert re.search(r"speech +\(\d+, \d+, 80\) +float32", result.stdout)
+    assert "utterances a second" in result.stdout
+    assert not list(tmp_path.iterdir())
+
+
+def test_importing_is_light_and_every_public_name_resolves():
+    code = "import sys, melfeed.cli; print(sorted({'numpy', 'numba', 'pyarrow', 'torch'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+    assert [getattr(mf, name).__name__ for name in mf.__all__] == mf.__all__

@@ -12,7 +12,7 @@ from melfeed.jit import kernel
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int32]
-f32 = np.float32
+f32, u64 = np.float32, np.uint64
 # Without reference counts, a view of a row costs nothing.
 inner = kernel(fastmath=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
@@ -27,41 +27,40 @@ SHORTEST = -10.0
 @inner
 def _load(samples: Floats, scale: float, start: int, block: int, work: Floats, columns: int) -> None:
     """Lay consecutive blocks side by side. The end samples are held, so an offset makes no step."""
-    last = len(samples) - 1
+    last, gain = len(samples) - 1, f32(scale)
+    begin, end = max(-start // block, 0), min((last - start) // block, columns)
     for row in range(block):
         out = work[INPUT + row * ROW :]
-        if start >= 0 and start + columns * block <= last:
-            for c in range(columns):
-                out[c] = samples[np.uint64(start + row + c * block)] * f32(scale)
-        else:
-            for c in range(columns):
-                out[c] = samples[np.uint64(min(max(start + row + c * block, 0), last))] * f32(scale)
+        for c in range(begin):
+            out[c] = samples[0] * gain
+        for c in range(begin, end):
+            out[u64(c)] = samples[u64(start + row + c * block)] * gain
+        for c in range(end, columns):
+            out[u64(c)] = samples[last] * gain
+        if end < columns:
+            out[end] = samples[min(start + row + end * block, last)] * gain
 
 
 @inner
-def _filter(
-    work: Floats, steps: Ints, weights: Floats, start: np.int32, stop: np.int32, shift: int | np.int64, columns: int
-) -> None:
-    """Each step sets a row to a weighted sum of rows, or adds that sum to it."""
-    for i in range(start, stop):
-        at, out, keep = steps[i], work[steps[i, TAPS] + shift :], weights[i, TAPS]
-        x0, x1, x2, x3 = (
-            work[at[0] + shift :],
-            work[at[1] + shift :],
-            work[at[2] + shift :],
-            work[at[3] + shift :],
-        )
-        x4, x5, x6, x7 = (
-            work[at[4] + shift :],
-            work[at[5] + shift :],
-            work[at[6] + shift :],
-            work[at[7] + shift :],
-        )
+def _filter(work: Floats, steps: Ints, weights: Floats, rows: np.int64, columns: int) -> None:
+    """Each step sets a row to a weighted sum of rows, or adds that sum to it, and so on for `rows` rows."""
+    for i in range(len(steps)):
+        # Unsigned, so that no index is tested for counting from the end.
+        a0, a1, a2, a3 = u64(steps[i, 0]), u64(steps[i, 1]), u64(steps[i, 2]), u64(steps[i, 3])
+        a4, a5, a6, a7 = u64(steps[i, 4]), u64(steps[i, 5]), u64(steps[i, 6]), u64(steps[i, 7])
         w0, w1, w2, w3 = weights[i, 0], weights[i, 1], weights[i, 2], weights[i, 3]
         w4, w5, w6, w7 = weights[i, 4], weights[i, 5], weights[i, 6], weights[i, 7]
-        for c in range(columns):
-            half = keep * out[c] + w0 * x0[c] + w1 * x1[c] + w2 * x2[c] + w3 * x3[c]
-            out[c] = half + w4 * x4[c] + w5 * x5[c] + w6 * x6[c] + w7 * x7[c]
+        out, keep = u64(steps[i, TAPS]), weights[i, TAPS]
+        for row in range(rows):
+            span = range(u64(row * ROW), u64(row * ROW + columns))
+            if keep or w4 or w5 or w6 or w7:
+                for c in span:
+                    low = w0 * work[a0 + c] + w1 * work[a1 + c] + w2 * work[a2 + c] + w3 * work[a3 + c]
+                    high = w4 * work[a4 + c] + w5 * work[a5 + c] + w6 * work[a6 + c] + w7 * work[a7 + c]
+                    work[out + c] = keep * work[out + c] + low + high
+            else:
+                for c in span:
+                    work[out + c] = w0 * work[a0 + c] + w1 * work[a1 + c] + w2 * work[a2 + c] + w3 * work[a3 + c]
 
 
 @inner
@@ -158,14 +157,13 @@ def find_candidates(
     best = work[BEST:].view(np.int32)
     for start in range(0, blocks, COLUMNS - 2 * margin):
         count = min(COLUMNS - 2 * margin, blocks - start)
-        columns = (count + 2 * margin + 31) // 32 * 32
+        columns = (count + 2 * margin + 15) // 16 * 16
         _load(samples, scale, (start - margin) * block, block, work, columns)
-        _filter(work, steps, weights, np.int32(0), lags[0, 0], np.int64(0), columns)
+        _filter(work, steps[: lags[0, 0]], weights[: lags[0, 0]], np.int64(1), columns)
         for i in range(len(lags)):
             for p in range(lags[i, 2], lags[i, 3]):
                 _products(work[runs[p, 0] :], work[runs[p, 1] :], work[SUMS:], p > lags[i, 2], columns)
-            for row in range(9):
-                _filter(work, steps, weights, lags[i, 0], lags[i, 1], row * ROW, columns)
+            _filter(work, steps[lags[i, 0] : lags[i, 1]], weights[lags[i, 0] : lags[i, 1]], np.int64(9), columns)
             for k in range(4):
                 _normalize(work[SMOOTH:], work[SMOOTH + (2 * k + 1) * ROW :], work[lags[i, 4] + k * ROW :], columns)
         for c in range(KEPT * ROW):

@@ -13,20 +13,22 @@ MAINS_HZ = 63.0
 BREAK = 0.2  # a larger change of period from one block to the next is a leap, and is not blended
 
 # The weights below are in units of correlation, and were fitted together to minimise frame error.
-JUMP = 3.4  # the cost for each unit of change in the period
-GLIDE = 0.013  # beyond this much a block
-SWITCH = 1.1  # the cost of going between voiced and unvoiced
+JUMP = 2.7  # the cost for each unit of change in the period
+GLIDE = 0.01  # beyond this much a block
+SWITCH = 1.2  # the cost of going between voiced and unvoiced
 UNVOICED = 0.4  # the score of an unvoiced block. It rises with
-FAINT = 0.15  # a great distance below the loudest voice,
+NOISY = 0.23  # nearness to the lowest level, which is the noise's,
+NOISY_TO = 2.5
+FAINT = 0.22  # a great distance below the loudest voice,
 FAINT_FROM = 8.2
-QUIET = 0.013  # any distance below it,
-MUFFLED = 0.056  # more so if the tilt removes next to nothing, as in the closure of a stop,
-MUFFLED_TO = 0.39
-FADING = 0.17  # and the distance below the level just before.
+QUIET = 0.015  # any distance below it,
+MUFFLED = 0.05  # more so if the tilt removes next to nothing, as in the closure of a stop,
+MUFFLED_TO = 0.23
+FADING = 0.21  # and the distance below the level just before.
 FADING_RATE = 0.37
 FADING_MOST = 2.2
-DEEP_SHARE = 0.24  # A deep voice correlates less when it changes, so is spared a share of the last three.
-DEEP_HZ = 115.0
+DEEP_SHARE = 0.36  # A deep voice correlates less when it changes, so is spared a share of the last three.
+DEEP_HZ = 111.0
 HUM = 1.2  # A pitch as low as the mains' costs more, the further it is below the loudest voice.
 HUM_FROM = 5.2
 
@@ -52,6 +54,15 @@ def _loudest_voice(candidates: Ints, levels: Floats) -> np.float32:
 
 
 @inner
+def _lowest_level(levels: Floats) -> np.float32:
+    """Without the ends, where the window hangs over."""
+    lowest: np.float32 = levels[len(levels) // 2, 0]
+    for t in range(8, len(levels) - 8):
+        lowest = min(lowest, levels[t, 0])
+    return lowest
+
+
+@inner
 def _jump(a: np.float32, b: np.float32) -> np.float32:
     return f32(JUMP) * max(abs(a - b) - f32(GLIDE), f32(0.0))
 
@@ -59,7 +70,7 @@ def _jump(a: np.float32, b: np.float32) -> np.float32:
 @inner
 def _score_paths(candidates: Ints, levels: Floats, totals: Floats) -> None:
     """Viterbi's search: the best total that ends in each candidate and, last, in the unvoiced state."""
-    loudest, recent = _loudest_voice(candidates, levels), f32(-100.0)
+    lowest, loudest, recent = _lowest_level(levels), _loudest_voice(candidates, levels), f32(-100.0)
     deep, mains = -np.log(f32(DEEP_HZ)), -np.log(f32(MAINS_HZ))
     for t in range(1, len(levels)):
         whole, tilted = levels[t, 0], levels[t, 1]
@@ -67,6 +78,7 @@ def _score_paths(candidates: Ints, levels: Floats, totals: Floats) -> None:
         weak = below * (QUIET + MUFFLED * min(max(1 - drop / MUFFLED_TO, 0.0), 1.0))
         weak += FADING * min(recent - tilted, FADING_MOST)
         unvoiced = UNVOICED + FAINT * max(below - FAINT_FROM, 0.0)
+        unvoiced += NOISY * max(1 - (whole - lowest) / NOISY_TO, 0.0)
         spared, hum = f32(DEEP_SHARE * weak), f32(HUM * max(below - HUM_FROM, 0.0))
         voice = max(totals[t - 1, 0], totals[t - 1, 1], totals[t - 1, 2], totals[t - 1, 3])
         rest = totals[t - 1, KEPT]

@@ -20,6 +20,7 @@ TAPS = 8  # rows in one step of a filter
 RUN = 10  # products in one pass over a block; with more, the compiler stops vectorising
 DEPTH = 2 * RUN + 2  # a run may start at any of RUN rows, and four lags read three rows more
 KEPT = 4  # candidates for each block
+# The kernels' cache holds these numbers: after changing one, delete it (__pycache__).
 # Row 0 and the last row are spare, as a read may spill over the end of its row. That spoils only the margins.
 SUMS = ROW
 SMOOTH = SUMS + 9 * ROW
@@ -29,7 +30,7 @@ INPUT = BEST + KEPT * ROW
 # Fitted together with the weights in `pitch_path_kernels`.
 TILT_HZ = 270.0  # harmonics above this count less and less, so that formants and noise do not lead
 TILT_POWER = 0.37
-BASS_REST = 0.28  # what the long lags keep of the higher harmonics, beside the lowest
+BASS_REST = 0.22  # what the long lags keep of the higher harmonics, beside the lowest
 WINDOW_SECONDS = 0.014  # a correlation's window is this plus a share of the period
 WINDOW_PERIODS = 0.13
 DRIFT_BLOCKS = 1.5  # how far a block's mean reaches, in the estimate of rumble
@@ -59,19 +60,20 @@ def _hann(reach: float, centre: float = 0.0) -> tuple[NDArray[np.int64], NDArray
 class _Signal(NamedTuple):
     """Where a signal lies in the workspace.
 
-    Every `phases`-th sample is in consecutive rows, DEPTH of them. Those past RUN repeat the next block's
+    Every `phases`-th sample is in consecutive rows, `depth` of them. Those past RUN repeat the next block's
     samples, for a signal that is correlated, so that a run may start anywhere in a block.
     """
 
     base: int
     phases: int
+    depth: int
 
     def read(self, sample: int) -> int:
         column, sample = divmod(sample, RUN * self.phases)
         return self.write(sample) + column
 
     def write(self, sample: int) -> int:
-        return self.base + (sample % self.phases * DEPTH + sample // self.phases) * ROW
+        return self.base + (sample % self.phases * self.depth + sample // self.phases) * ROW
 
 
 class _Tables:
@@ -96,8 +98,8 @@ class _Tables:
         self.size += rows * ROW
         return self.size - rows * ROW
 
-    def signal(self) -> _Signal:
-        return _Signal(self.reserve(self.phases * DEPTH), self.phases)
+    def signal(self, depth: int = DEPTH) -> _Signal:
+        return _Signal(self.reserve(self.phases * depth), self.phases, depth)
 
     def add_filter(self, target: int, sources: Iterable[int], weights: Iterable[float]) -> None:
         rows, factors = list(sources), list(weights)
@@ -108,7 +110,7 @@ class _Tables:
             self.weights.append([*factors[i : i + TAPS], i > 0])
 
     def resample(self) -> _Signal:
-        out, ratio = self.signal(), self.block / self.height
+        out, ratio = self.signal(RUN), self.block / self.height
         width = max(ratio, 1.0)
         for i in range(self.height):
             centre = (i + 0.5) * ratio - 0.5
@@ -120,7 +122,7 @@ class _Tables:
 
     def remove_drift(self, signal: _Signal, reach: float) -> _Signal:
         """Take away offset and rumble: a smooth mean for each block, interpolated."""
-        out, means = self.signal(), self.reserve(1)
+        out, means = self.signal(RUN), self.reserve(1)
         at, window = _hann(2 * self.height, (self.height - 1) / 2)
         self.add_filter(means, map(signal.read, at.tolist()), window)
         for i in range(self.height):

@@ -147,3 +147,22 @@ def test_damaged_headers_give_what_they_state_or_a_data_error(kind, changes):
         data[at] = byte
     with suppress(DataError):
         assert len(read_audio(bytes(data)).samples) == audio_info(bytes(data)).length
+
+
+@pytest.mark.parametrize(
+    ("suffix", "subtype"), [("wav", "PCM_16"), ("wav", "PCM_24"), ("wav", "FLOAT"), ("flac", "PCM_16"), ("mp3", None)]
+)
+@pytest.mark.parametrize("channels", [1, 2])
+def test_a_part_is_a_slice_of_the_whole(tmp_path, suffix, subtype, channels):
+    path = tmp_path / f"a.{suffix}"
+    soundfile.write(path, np.random.default_rng(0).uniform(-0.5, 0.5, (20000, channels)), 16000, subtype)
+    whole = read_audio(path).samples
+    for source in (path, path.read_bytes()):
+        for start, stop in [(0, 1), (5001, 13000), (9000, None), (19999, 20000)]:
+            np.testing.assert_array_equal(read_audio(source, start=start, stop=stop).samples, whole[start:stop])
+    for part in ({"start": len(whole)}, {"stop": len(whole) + 1}):
+        with pytest.raises(DataError, match="too few for start="):
+            read_audio(path, **part)
+    for part in ({"start": -1}, {"start": 0.5}, {"start": 5, "stop": 5}):
+        with pytest.raises(OptionError, match="whole number"):
+            read_audio(path, **part)

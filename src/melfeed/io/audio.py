@@ -14,11 +14,13 @@ from numpy.typing import NDArray
 from melfeed.errors import DataError, unknown_choice
 from melfeed.io.files import StrPath, cut_short, unreadable
 from melfeed.io.wav import WavLayout, wav_layout
+from melfeed.options import whole
 
 _FULL_SCALE = 32768
 _MOST_OVERSHOOT = 16.0  # lossy codecs and mixes pass 1 a little; beyond this the file is on another scale
 _SAMPLES_PER_BYTE = 64  # more than speech codecs reach, so one read is enough, yet a bound on a wrong header
 _UNKNOWN_LENGTH = 2**62  # libsndfile gives about 2**63 for a stream that does not state its length
+_SEEKS_EXACTLY = ("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")  # a lossy codec gives other samples after a seek
 _SIZE_NOTE = re.compile(r"(?:SSND|Data Size) *: (\d{1,9}) \(should be (\d+)\)")
 
 
@@ -45,11 +47,16 @@ class _Recording(NamedTuple):
     wav: WavLayout | None
 
 
-def read_audio(source: StrPath | bytes, *, dtype: str = "float32", name: str | None = None) -> Sound:
+def read_audio(
+    source: StrPath | bytes, *, dtype: str = "float32", name: str | None = None, start: int = 0, stop: int | None = None
+) -> Sound:
     """Decode a recording. A missing, empty, cut or damaged one is a DataError; `name` stands for it there.
 
     Whatever the file's sample type, full scale is 1 as "float32" and 32,768 as "int16". The few peaks that
     a float or lossy file has beyond full scale are kept as float32 and saturate as int16.
+
+    `start` and `stop` pick a part, in samples, which must lie within the recording. Of a wav or FLAC file, only
+    that part is read.
 
     >>> path = getfixture("tmp_path") / "clip.wav"
     >>> soundfile.write(path, [0.5, -0.25], 16000, subtype="FLOAT")
@@ -58,13 +65,15 @@ def read_audio(source: StrPath | bytes, *, dtype: str = "float32", name: str | N
     """
     if dtype not in ("float32", "int16"):
         raise unknown_choice("dtype", dtype, ("float32", "int16"))
+    start = whole("start", start, 0)
+    stop = None if stop is None else whole("stop", stop, start + 1)
     with _opened(source, name) as recording:
         if (wav := recording.wav) is None or not wav.plain:
             with _decoder(recording) as decoder:
-                return Sound(_decode(decoder, recording, dtype), decoder.samplerate)
-        length = _plain_length(wav, recording.name)
+                return Sound(_decode_part(decoder, recording, dtype, start, stop), decoder.samplerate)
+        length = _part_length(recording.name, _plain_length(wav, recording.name), start, stop)
         samples = np.empty(length if wav.channels == 1 else (length, wav.channels), "<i2")
-        recording.file.seek(wav.offset)
+        recording.file.seek(wav.offset + 2 * wav.channels * start)
         present = recording.file.readinto(samples)  # type: ignore[attr-defined]
     if present < samples.nbytes:
         raise cut_short(recording.name, samples.nbytes, present, "bytes of samples")
@@ -86,7 +95,7 @@ def audio_info(source: StrPath | bytes, *, name: str | None = None) -> AudioInfo
             return AudioInfo(_plain_length(wav, recording.name), wav.rate, wav.channels)
         with _decoder(recording) as decoder:
             known = decoder.frames < _UNKNOWN_LENGTH
-            length = decoder.frames if known else len(_decode(decoder, recording, "int16"))
+            length = decoder.frames if known else len(_decode(decoder, recording, "int16", decoder.frames))
             return AudioInfo(length, decoder.samplerate, decoder.channels)
 
 
@@ -138,19 +147,30 @@ class _Decoder(soundfile.SoundFile):  # type: ignore[misc]
         return False
 
 
-def _decode(decoder: Any, recording: _Recording, dtype: str) -> NDArray[Any]:
+def _decode_part(decoder: Any, recording: _Recording, dtype: str, start: int, stop: int | None) -> NDArray[Any]:
+    if not start and stop is None:
+        return _decode(decoder, recording, dtype, decoder.frames)
+    if decoder.subtype.startswith(_SEEKS_EXACTLY) and decoder.frames < _UNKNOWN_LENGTH:
+        length = _part_length(recording.name, decoder.frames, start, stop)
+        decoder.seek(start)
+        return _decode(decoder, recording, dtype, length)
+    samples = _decode(decoder, recording, dtype, decoder.frames)
+    return samples[start : start + _part_length(recording.name, len(samples), start, stop)].copy()
+
+
+def _decode(decoder: Any, recording: _Recording, dtype: str, wanted: int) -> NDArray[Any]:
     # libsndfile scales between integer types, but casts floats to int16 without scaling them.
     integers = decoder.subtype.startswith("PCM")
     step = max(1, recording.size * _SAMPLES_PER_BYTE // decoder.channels)
     blocks, length = [], 0
-    while length < decoder.frames:
-        block = decoder.read(min(step, decoder.frames - length), dtype if integers else "float32")
+    while length < wanted:
+        block = decoder.read(min(step, wanted - length), dtype if integers else "float32")
         if not len(block):
             break
         blocks.append(block)
         length += len(block)
-    if length < decoder.frames < _UNKNOWN_LENGTH and decoder.format != "MP3":
-        raise cut_short(recording.name, decoder.frames, length, "samples")
+    if length < wanted < _UNKNOWN_LENGTH and decoder.format != "MP3":
+        raise cut_short(recording.name, wanted, length, "samples")
     if not length:
         raise _no_samples(recording.name)
     samples: NDArray[Any] = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
@@ -165,6 +185,14 @@ def _decode(decoder: Any, recording: _Recording, dtype: str) -> NDArray[Any]:
     if dtype == "int16":
         samples = np.rint(samples * _FULL_SCALE).clip(-_FULL_SCALE, _FULL_SCALE - 1).astype(np.int16)
     return samples
+
+
+def _part_length(name: str, length: int, start: int, stop: int | None) -> int:
+    if start >= length or (stop or 0) > length:
+        raise DataError(
+            f"{name}: it has {length:,} samples, too few for start={start}, stop={stop}. Correct the times."
+        )
+    return (stop or length) - start
 
 
 def _plain_length(wav: WavLayout, name: str) -> int:

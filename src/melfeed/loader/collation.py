@@ -37,16 +37,16 @@ class Collator:
         if self.pipeline is not None:
             if self.recipe.aligned and self.pipeline.changes_length(train=train):
                 raise OptionError(
-                    f"the transforms change the length of {self.recipe.frames}, which other fields of the "
+                    f"the transforms change the length of {self.recipe.main_field}, which other fields of the "
                     f"{self.recipe.name} recipe are aligned with. Take out the step that does."
                 )
             transformed = self.recipe.transformed(self.table)
-            self.context = replace(self.context, transform=self.pipeline, transformed=transformed)
+            self.context = replace(self.context, transform=self.pipeline, transformed=transformed, edited=transformed)
 
     def __call__(self, rows: Integers, context: Context, occurrences: Integers | None = None) -> Batch:
         arranged = self.recipe.arrange(Rows(self.table, rows, context, occurrences))
         batch = self.recipe.build(arranged)
-        batch["ids"] = arranged.ids
+        batch.setdefault("ids", arranged.ids)
         return batch
 
 

@@ -84,11 +84,13 @@ class HandOver:
 
 
 def _each(batch: Batch, kind: type, change: Callable[..., Any]) -> Batch:
-    """The batch with `change` applied to each value of that kind, also inside lists."""
-    changed = {}
+    """The batch with `change` applied to each value of that kind, also inside lists and dicts."""
+    changed: Batch = {}
     for key, value in batch.items():
         if isinstance(value, list) and value and isinstance(value[0], kind):
             changed[key] = [change(item) for item in value]
+        elif isinstance(value, dict):
+            changed[key] = _each(value, kind, change)
         else:
             changed[key] = change(value) if isinstance(value, kind) else value
     return changed

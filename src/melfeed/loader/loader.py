@@ -63,14 +63,15 @@ class Loader:
         device: Any = None,
         **planning: Any,
     ) -> None:
-        if not train and "mixing" not in planning:
-            planning.setdefault("order", "input")
+        recipe = find_recipe(recipe)
+        if "mixing" not in planning:
+            planning.setdefault("order", recipe.order if train else "input")
         settings = settings_of(
             batch_size=batch_size, max_frames=max_frames, max_tokens=max_tokens, seed=seed, **planning
         )
         self._threads = min(core_count(), _MOST_DEFAULT_THREADS) if threads is None else whole("threads", threads, 0)
         self._hand_over = HandOver(to, device)
-        parts, self.left_out = usable_parts(corpus, recipe := find_recipe(recipe), train)
+        parts, self.left_out = usable_parts(corpus, recipe, train)
         self._corpus = joined(parts)
         buffers = Buffers()
         self._collator = Collator(self._corpus.table, recipe, transforms, bool(train), seed, buffers.allocate)

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import groupby
 from typing import Any, ClassVar, get_args, get_type_hints
@@ -27,14 +28,22 @@ _REMEDIES = {
 }
 
 
+def field_names(option: str, value: object) -> tuple[str, ...]:
+    """An option that lists fields, as a tuple."""
+    names = tuple(value) if isinstance(value, Sequence) and not isinstance(value, str) else ()
+    if not names or not all(isinstance(name, str) for name in names):
+        raise OptionError(f"{option}={value!r} must be a list of field names, such as ['tokens', 'mel'].")
+    return names
+
+
 @dataclass(frozen=True, kw_only=True)
 class Recipe(ABC):
     """What one model's batch holds. A subclass's dataclass fields are its options."""
 
     name: ClassVar[str]
-    needs: ClassVar[tuple[str, ...]]
     features: ClassVar[str] = "hifigan"
-    frames: ClassVar[str] = "mel"  # the field that `max_frames` counts and that transforms act on
+    main_field: ClassVar[str] = "mel"  # the field that `max_frames` counts and that transforms act on
+    order: ClassVar[str] = "buckets"  # the planner's, in training
     aligned: ClassVar[bool] = False  # whether other fields count on that field's length
     minimums: ClassVar[dict[str, int]] = {}  # for whole-number options that may be below 1
 
@@ -55,6 +64,11 @@ class Recipe(ABC):
                 self.__dict__[name] = between(name, value, 0, 1 if name.endswith("_prob") else np.inf)
 
     @property
+    @abstractmethod
+    def needs(self) -> tuple[str, ...]:
+        """The fields that `prepare` derives for it."""
+
+    @property
     def default_preset(self) -> Preset:
         """The preset that `prepare` uses unless told otherwise: that of the recipe's own system."""
         return preset(self.features)
@@ -69,11 +83,11 @@ class Recipe(ABC):
 
     def transformed(self, table: Table) -> tuple[str, ...]:
         """The fields that transforms act on."""
-        return (self.frames,)
+        return (self.main_field,)
 
     def lengths(self, rows: Rows) -> tuple[Integers, Integers]:
         """Each row's frames and tokens as delivered, or upper bounds on them, without reading its values."""
-        return rows.planned(self.frames), rows.planned("tokens")
+        return rows.planned(self.main_field), rows.planned("tokens")
 
     def sizes(self, rows: Rows) -> tuple[int, int]:
         """What one frame and one token count for in `batch_bins`: the features, and the vocabulary's size."""
@@ -97,6 +111,6 @@ class Recipe(ABC):
     def require(self, table: Table) -> None:
         """Refuse a table that lacks a field, and say how to derive it."""
         if missing := [name for name in self.fields(table) if name not in table.columns]:
-            grouped = groupby(missing, lambda name: _REMEDIES.get(name, "give it to `from_items`"))
+            grouped = groupby(missing, lambda name: _REMEDIES.get(name, "give it to `from_items`, or add it by `with_field`"))
             remedies = " ".join(f"For {listing(list(names))}: {remedy}." for remedy, names in grouped)
             raise OptionError(f"the {self.name} recipe needs {listing(missing)}, which the corpus lacks. {remedies}")

@@ -29,7 +29,7 @@ class _Masked(Recipe):
 
     def fields(self, table: Table) -> tuple[str, ...]:
         spans = ("align_start", "align_end") if "align_start" in table.columns else ("durations",)
-        return ("tokens", self.frames, *spans)
+        return ("tokens", self.main_field, *spans)
 
     def masks(self, rows: Rows, speech: str, share: float) -> Batch:
         """Everything but the speech itself, whose frames `rows` holds under the name `speech`."""
@@ -84,7 +84,7 @@ class ErnieSat(_Masked):
 class ErnieSatWaveform(_Masked):
     name = "ernie-sat-waveform"
     needs = ("tokens", "audio", "durations")
-    frames = "audio"
+    main_field = "audio"
 
     sr: int = 24000
     n_fft: int = 2048

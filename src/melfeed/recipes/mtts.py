@@ -1,27 +1,38 @@
 """mandarin-tts's batch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count, takewhile
 
 import numpy as np
 
+from melfeed.corpus.padding import Array, Integers
 from melfeed.corpus.table import Table
-from melfeed.recipes.base import Batch, Recipe
+from melfeed.recipes.base import Batch, Recipe, field_names
 from melfeed.recipes.rows import Rows
 
 
 @dataclass(frozen=True, kw_only=True)
 class Mtts(Recipe):
     name = "mtts"
-    needs = ("tokens", "durations", "mel")
     features = "mtts"
     aligned = True
 
     normalize: bool = False
+    streams: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.streams is not None:
+            self.__dict__["streams"] = field_names("streams", self.streams)
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (*(self.streams or ["tokens"]), "durations", "mel")
 
     def build(self, rows: Rows) -> Batch:
         return {
-            "tokens": np.stack([rows.pad(name, np.int64) for name in ("tokens", *_further_streams(rows.table))]),
+            "tokens": np.stack([_stream(rows, name) for name in self._streams(rows.table)]),
             "durations": rows.pad("durations", np.int64),
             "mels": rows.pad("mel", normalize=self.normalize),
             "seq_lens": rows.lengths("durations"),
@@ -29,9 +40,20 @@ class Mtts(Recipe):
         }
 
     def fields(self, table: Table) -> tuple[str, ...]:
-        return self.needs + _further_streams(table)
+        return (*self._streams(table), "durations", "mel")
+
+    def lengths(self, rows: Rows) -> tuple[Integers, Integers]:
+        return rows.planned("mel"), rows.planned("durations")
+
+    def _streams(self, table: Table) -> Sequence[str]:
+        """Those given, or else the fields tokens, tokens2, tokens3 and so on."""
+        return self.streams or ("tokens", *takewhile(table.columns.__contains__, map("tokens{}".format, count(2))))
 
 
-def _further_streams(table: Table) -> tuple[str, ...]:
-    """The fields tokens2, tokens3 and so on."""
-    return tuple(takewhile(table.columns.__contains__, map("tokens{}".format, count(2))))
+def _stream(rows: Rows, name: str) -> Array:
+    if name == "speaker":
+        return rows.table.speaker_ids(rows.rows)[:, None] * rows.mask("durations")
+    lengths, phones = rows.spans(name).lengths, rows.spans("durations").lengths
+    if lengths.tobytes() != phones.tobytes():
+        rows.require_equal(name, lengths, "durations", phones)
+    return rows.pad(name, np.int64)

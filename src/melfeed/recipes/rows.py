@@ -1,5 +1,6 @@
 """The rows of one batch, and the primitives that recipes are declared on."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -32,7 +33,15 @@ class Context:
     epoch: int = 0
     transform: Transform | None = None
     transformed: tuple[str, ...] = ()
+    edited: tuple[str, ...] = ()  # those of them that are more than computed by a preset
+    slowest: bool = False  # whether lengths are planned for the slowest speed, rather than this epoch's
     allocate: Allocate = np.empty
+
+
+def _holds(dtype: np.dtype[Any], value: float) -> bool:
+    if dtype.kind in "iu":
+        return bool(np.iinfo(dtype).min <= value <= np.iinfo(dtype).max)
+    return dtype.kind != "b" or value == 1
 
 
 class Rows:
@@ -81,7 +90,7 @@ class Rows:
             if name in self.context.transformed:
                 self.put(name, self._transformed(name))
             else:
-                self._keep(name, column.locate(self.rows))
+                self._keep(name, column.fetch(self.rows, self.context.allocate))
         return self._spans[name]
 
     def put(self, name: str, arrays: Sequence[Array]) -> None:
@@ -90,6 +99,15 @@ class Rows:
             if array.ndim == 0 or array.shape[1:] != arrays[0].shape[1:]:
                 raise self.error(position, f"its {name} came out as {array.shape}, and another's as {arrays[0].shape}.")
         self._keep(name, spans_of(arrays))
+
+    def crop(self, name: str, starts: Integers, most: Integers | int) -> Integers:
+        """From now on, a field's rows are their `most` items from `starts`, or fewer. Returns their lengths."""
+        spans = self.spans(name)
+        starts = np.minimum(starts, spans.lengths)
+        lengths = np.minimum(spans.lengths - starts, most)
+        addresses = spans.addresses + starts * (math.prod(spans.item_shape) * spans.dtype.itemsize)
+        self._spans[name] = Spans(addresses, lengths, int(lengths.max()), spans.dtype, spans.item_shape, spans.owner)
+        return lengths.copy()
 
     def _keep(self, name: str, spans: Spans) -> None:
         self._spans[name] = spans
@@ -148,7 +166,7 @@ class Rows:
         if scaling is not None and spans.dtype != np.float32:
             spans = spans_of(self._unpadded(spans), np.dtype(np.float32))
         layout.setdefault("value", field.pad if field else 0)
-        if layout["value"] and spans.dtype.kind in "bu":
+        if layout["value"] and not _holds(spans.dtype, layout["value"]):
             spans = spans_of(self._unpadded(spans), np.dtype(np.int64))
         block = pad(spans, scaling=scaling, allocate=self.context.allocate, **layout)
         return block if dtype is None or block.dtype == dtype else self._converted(name, block, np.dtype(dtype))
@@ -161,7 +179,9 @@ class Rows:
         if dtype.kind == "i" and block.dtype.kind == "f":
             for position, *place in np.argwhere(~np.isfinite(block) | (block != np.floor(block)))[:1]:
                 raise self.error(position, f"its {name} holds {block[position, *place]}. It must hold whole numbers.")
-        return block.astype(dtype)
+        converted = self.context.allocate(block.shape, dtype)
+        np.copyto(converted, block, "unsafe")
+        return converted
 
     def _scaling(self, name: str, normalize: bool | None) -> NDArray[np.float32] | None:
         statistics = self.table.frontend.statistics.get(name)
@@ -176,9 +196,9 @@ class Rows:
             )
         return statistics.tiled
 
-    @staticmethod
-    def _unpadded(spans: Spans) -> list[Array]:
-        return [row[:length] for row, length in zip(pad(spans), spans.lengths.tolist(), strict=True)]
+    def _unpadded(self, spans: Spans) -> list[Array]:
+        block = pad(spans, allocate=self.context.allocate)
+        return [row[:length] for row, length in zip(block, spans.lengths.tolist(), strict=True)]
 
     def arrays(self, name: str) -> list[Array]:
         """One field as a list of unpadded arrays."""

@@ -5,11 +5,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from melfeed.corpus.padding import Array
+from melfeed.corpus.padding import Array, Integers
 from melfeed.corpus.table import Table
 from melfeed.recipes.base import Batch, Recipe
 from melfeed.recipes.rows import Rows
 from melfeed.recipes.speakers import speaker_fields, speaker_keys
+from melfeed.text.vocabulary import with_blanks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,8 +60,8 @@ class FastSpeech2(_MultiSpeaker):
             **_text(rows),
             "durations": _durations(rows),
             **_speech(rows, self.normalize),
-            "pitch": _by_token(rows, "pitch", self.normalize),
-            "energy": _by_token(rows, "energy", self.normalize),
+            "pitch": _track(rows, "pitch", self.normalize),
+            "energy": _track(rows, "energy", self.normalize),
             **self.speakers(rows),
         }
 
@@ -90,12 +91,25 @@ class Vits(_MultiSpeaker):
     name = "vits"
     needs = ("tokens", "linear", "audio")
     features = "vits"
-    frames = "linear"
+    main_field = "linear"
     aligned = True
 
+    add_blank: bool | None = None
+
+    def lengths(self, rows: Rows) -> tuple[Integers, Integers]:
+        frames, tokens = super().lengths(rows)
+        return frames, 2 * tokens + 1 if self._blanks(rows.table) else tokens
+
+    def _blanks(self, table: Table) -> bool:
+        usual = table.frontend.settings.get("tokens", {}).get("add_blank", False)
+        return bool(usual if self.add_blank is None else self.add_blank)
+
     def build(self, rows: Rows) -> Batch:
+        text = _text(rows)
+        if self._blanks(rows.table):
+            text = {"text": with_blanks(text["text"]), "text_lengths": 2 * text["text_lengths"] + 1}
         return {
-            **_text(rows),
+            **text,
             "feats": rows.pad("linear", np.float32, normalize=self.normalize),
             "feats_lengths": rows.lengths("linear"),
             "speech": rows.pad("audio", np.float32),
@@ -125,10 +139,11 @@ def _durations(rows: Rows) -> Array:
     return durations
 
 
-def _by_token(rows: Rows, name: str, normalize: bool | None) -> Array:
-    """A value for each token, as (rows, tokens, 1)."""
-    lengths, tokens = rows.spans(name).lengths, rows.spans("tokens").lengths
-    if lengths.tobytes() != tokens.tobytes():
-        rows.require_equal(name, lengths, "tokens", tokens)
+def _track(rows: Rows, name: str, normalize: bool | None) -> Array:
+    """A value for each token or, where the frontend says so, for each frame, as (rows, length, 1)."""
+    other = "mel" if rows.table.frontend.settings.get(name, {}).get("level") == "frame" else "tokens"
+    lengths, others = rows.spans(name).lengths, rows.spans(other).lengths
+    if lengths.tobytes() != others.tobytes():
+        rows.require_equal(name, lengths, other, others)
     block = rows.pad(name, np.float32, normalize=normalize)
     return block[:, :, None] if block.ndim == 2 else block

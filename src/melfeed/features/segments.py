@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from melfeed.errors import DataError
+from melfeed.features.spectrum import not_finite
 from melfeed.options import between, whole
 
 SILENCES = frozenset(
@@ -44,7 +45,7 @@ def loud_span(samples: NDArray[Any], rate: int, *, top_db: float) -> tuple[int, 
     sums[2:-2], sums[-2] = np.einsum("ij,ij->i", blocks, blocks), np.einsum("i,i", tail, tail)
     power = np.maximum((sums[:-3] + sums[1:-2] + sums[2:-1] + sums[3:]) / (4 * hop), 1e-10)
     if not math.isfinite(peak := power.max()):
-        raise DataError("The audio holds NaN, infinite or huge samples. Repair it or leave it out.")
+        raise not_finite()
     loud = np.flatnonzero(power >= peak * 10 ** (-top_db / 10))
     return int(loud[0]) * hop, min(len(samples), (int(loud[-1]) + 1) * hop)
 

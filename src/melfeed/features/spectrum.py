@@ -38,6 +38,11 @@ NO_BANK = Bank(np.empty((0, 2), np.int64), np.empty(0, np.float32), np.float32(0
 _NO_DITHER = (np.empty(0, np.float32), np.empty(0, np.int64), np.float32(0))
 
 
+def not_finite() -> DataError:
+    """The error for samples whose power is no finite number."""
+    return DataError("The audio holds NaN, infinite or huge samples. Repair it or leave it out.")
+
+
 def _radices(points: int) -> list[int]:
     """Odd primes, then fours, then at most one two."""
     twos = (points & -points).bit_length() - 1
@@ -122,5 +127,5 @@ def analyze(
     framing, window, plan = _plan(stft)
     parts = out.spectrum.view(np.float32)
     if not spectra(signal, framing, window, plan, bank[:], noise, out.energy, out.mel, out.magnitude, parts):
-        raise DataError("The audio holds NaN, infinite or huge samples. Repair it or leave it out.")
+        raise not_finite()
     return out

@@ -18,6 +18,7 @@ from melfeed.corpus.padding import Array, Integers, Spans
 from melfeed.corpus.table import Table
 from melfeed.errors import DataError, OptionError, listing
 from melfeed.features.presets import preset
+from melfeed.features.singing import log_pitch, scale_harmonicity, scale_intensity
 from melfeed.formats.problems import Problems
 from melfeed.formats.references import paths_near
 from melfeed.formats.singing_labels import WHOLE, read_labels
@@ -28,19 +29,6 @@ LOOKS_LIKE = "a folder with csv/KEY.csv and mel/csd-mel-KEY.pkl"
 
 _LEAST_KEPT = 32  # pickles that a thread remembers
 
-
-def _log(hertz: Array) -> Array:
-    return np.log(hertz, out=np.zeros(hertz.shape), where=~(hertz <= 0), dtype=np.float64)  # NaN stays, to be found
-
-
-def _intensity(decibels: Array) -> Array:
-    return (decibels.astype(np.float64) + 40.3) / 126.8
-
-
-def _harmonicity(decibels: Array) -> Array:
-    return decibels.astype(np.float64) / 60.7
-
-
 _Conversions = Mapping[str, tuple[str, Callable[[Array], Array]]]
 # Each field's column of the CSV, or key of the pickle, and what is made of that.
 _BY_PHONE: _Conversions = {
@@ -49,16 +37,16 @@ _BY_PHONE: _Conversions = {
     "durations": ("DURATION_FRAMES", np.asarray),
     "syllable_duration_raw": ("SYLLABLE_DURATION_FRAMES", np.asarray),
     "syllable_pos": ("SYLLABLE_POS", np.asarray),
-    "phone_f0": ("F0", _log),
-    "phone_intensity": ("INTENSITY", _intensity),
-    "phone_hnr": ("HNR", _harmonicity),
+    "phone_f0": ("F0", log_pitch),
+    "phone_intensity": ("INTENSITY", scale_intensity),
+    "phone_hnr": ("HNR", scale_harmonicity),
     "voiced_frac": ("VOICED_FRAC", np.asarray),
 }
 _BY_FRAME: _Conversions = {
     "mel": ("mel", np.asarray),
-    "f0_target": ("f0", _log),
-    "frame_intensity": ("intensity", _intensity),
-    "frame_hnr": ("hnr", _harmonicity),
+    "f0_target": ("f0", log_pitch),
+    "frame_intensity": ("intensity", scale_intensity),
+    "frame_hnr": ("hnr", scale_harmonicity),
     "voiced_target": ("voiced", partial(np.asarray, dtype=bool)),
 }
 

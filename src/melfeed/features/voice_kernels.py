@@ -81,7 +81,8 @@ def correlations(samples: Floats, centres: Ints, periods: Doubles, longest: int,
             out[frame] = np.nan
             continue
         expected = period
-        while (lag := round(expected)) <= width:
+        while expected <= width:
+            lag = round(expected)
             for step in (1, -1):
                 while abs(lag + step - expected) <= _DRIFT * period and (
                     _correlation(part, width, energy, lag + step, known) > _correlation(part, width, energy, lag, known)

@@ -46,6 +46,15 @@ def test_normalising_is_exact_and_spares_the_padding(lengths, size, lead, step):
     np.testing.assert_array_equal(found, expected, strict=True)
 
 
+@pytest.mark.parametrize("lead", [0, 1])
+def test_a_block_larger_than_the_cache(lead):
+    rng = np.random.default_rng(0)
+    rows = [rng.integers(2, 99, (n, 3), np.uint8) for n in (10**6 + 1, 0, 1, 21, 22, 43, 10**5)]
+    found = pad(spans_of(rows), lead=lead, allocate=dirty)
+    assert found.nbytes > 2**24
+    assert np.array_equal(found, by_numpy(rows, lead, lead + len(rows[0]), 1))
+
+
 def test_a_block_too_short_is_refused_before_the_kernel_runs():
     with pytest.raises(ValueError, match="cannot hold"):
         pad(spans_of([np.zeros(5)]), length=4)

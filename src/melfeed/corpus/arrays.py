@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from melfeed.corpus.columns import Column, Texts, offsets_of
-from melfeed.corpus.padding import Array, Integers, Spans, kernels, spans_of
+from melfeed.corpus.padding import Allocate, Array, Integers, Spans, kernels, spans_of
 from melfeed.errors import DataError
 
 SEGMENT_BYTES = 64 * 2**20
@@ -33,6 +33,10 @@ class Arrays(Column):
     def locate(self, rows: Integers) -> Spans:
         """Bring the arrays into memory, for padding."""
 
+    def fetch(self, rows: Integers, allocate: Allocate) -> Spans:
+        """`locate`, for a batch whose memory comes from `allocate`: arrays that must be read may go straight there."""
+        return self.locate(rows)
+
 
 class PackedArrays(Arrays):
     """Arrays laid end to end in segments of consecutive rows, each opened when it is first needed.
@@ -47,8 +51,8 @@ class PackedArrays(Arrays):
         item_shape: tuple[int, ...],
         segments: Sequence[tuple[int, Callable[[], tuple[Integers, Array]]]],
     ) -> None:
-        self._lengths, self.dtype, self.item_shape, self._segments = lengths, dtype, item_shape, segments
-        self._width = math.prod(item_shape) * dtype.itemsize
+        self._lengths, self.dtype, self.item_shape, self.segments = lengths, dtype, item_shape, segments
+        self.width = math.prod(item_shape) * dtype.itemsize
         self._starts = [0, *accumulate(count for count, _ in segments)]
         self._opened: dict[int, tuple[Integers, Array]] = {}
         self._table = np.zeros((len(segments), 4), np.int64)  # as the `locate` kernel reads it
@@ -67,12 +71,12 @@ class PackedArrays(Arrays):
         return cls(lengths, dtype, item_shape, segments)  # type: ignore[arg-type]
 
     def __reduce__(self) -> tuple[Any, ...]:  # addresses mean nothing in a copy
-        return PackedArrays, (self._lengths, self.dtype, self.item_shape, self._segments)
+        return PackedArrays, (self._lengths, self.dtype, self.item_shape, self.segments)
 
     def _open(self, segment: int) -> tuple[Integers, Array]:
         if segment not in self._opened or not self._table[segment, 2]:
             # Of threads that race here, all use the first one's arrays, so no address outlives its memory.
-            offsets, values = self._opened.setdefault(segment, self._segments[segment][1]())
+            offsets, values = self._opened.setdefault(segment, self.segments[segment][1]())
             self._table[segment, 3] = values.ctypes.data
             self._table[segment, 2] = offsets.ctypes.data
         return self._opened[segment]
@@ -90,7 +94,7 @@ class PackedArrays(Arrays):
 
     def locate(self, rows: Integers) -> Spans:
         addresses, lengths = np.empty_like(rows), np.empty_like(rows)
-        while (longest := kernels().locate(rows, self._table, self._width, addresses, lengths)) < 0:
+        while (longest := kernels().locate(rows, self._table, self.width, addresses, lengths)) < 0:
             for row in rows.tolist():
                 self._open(bisect_right(self._starts, row) - 1)
         return Spans(addresses, lengths, longest, self.dtype, self.item_shape, self)
@@ -120,9 +124,6 @@ class LazyArrays(Arrays):
             raise self._failure(row, error) from None
         return self._checked(row, array)
 
-    def _get_many(self, rows: Integers) -> list[Array]:
-        return [self.get(row) for row in rows.tolist()]
-
     def _checked(self, row: int, array: Array) -> Array:
         if array.ndim == 0:
             raise self._failure(row, f"its {self._name} is the single number {array}. It must be an array.")
@@ -144,7 +145,9 @@ class LazyArrays(Arrays):
         return self._lengths[rows]
 
     def locate(self, rows: Integers) -> Spans:
-        arrays = self._get_many(rows)
+        return self._spans(rows, [self.get(row) for row in rows.tolist()])
+
+    def _spans(self, rows: Integers, arrays: Sequence[Array]) -> Spans:
         if len(shapes := Counter(array.shape[1:] for array in arrays)) > 1:
             usual = shapes.most_common(1)[0][0]
             odd = next(k for k, array in enumerate(arrays) if array.shape[1:] != usual)

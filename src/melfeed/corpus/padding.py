@@ -26,7 +26,10 @@ def kernels() -> ModuleType:
 
 
 class Spans(NamedTuple):
-    """Where the rows of one batch lie in memory. `owner` keeps that memory alive."""
+    """Where the rows of one batch lie in memory. `owner` keeps that memory alive.
+
+    `room` may hold a block in whose rows they lie already. The first plain padding takes it, and copies nothing.
+    """
 
     addresses: Integers
     lengths: Integers
@@ -34,6 +37,7 @@ class Spans(NamedTuple):
     dtype: np.dtype[Any]
     item_shape: tuple[int, ...]
     owner: object
+    room: list[Array] | None = None
 
 
 def spans_of(arrays: Sequence[Array], dtype: np.dtype[Any] | None = None) -> Spans:
@@ -47,6 +51,12 @@ def spans_of(arrays: Sequence[Array], dtype: np.dtype[Any] | None = None) -> Spa
     lengths = [len(array) for array in owner]
     addresses = np.array([array.ctypes.data for array in owner], np.int64)
     return Spans(addresses, np.array(lengths, np.int64), max(lengths), dtype, item_shape, owner)
+
+
+def spans_in(block: Array, lengths: Integers) -> Spans:
+    """The spans of arrays that each start a row of a contiguous block, which the longest fills."""
+    addresses = block.ctypes.data + block[0].nbytes * np.arange(len(block), dtype=np.int64)
+    return Spans(addresses, lengths, block.shape[1], block.dtype, block.shape[2:], block, [block])
 
 
 def pad(
@@ -72,11 +82,14 @@ def pad(
     if length is not None and length < needed:
         raise ValueError(f"length={length} cannot hold {needed} items")
     count = len(spans.lengths)
-    out = allocate((count, -(-(length or needed) // step), *spans.item_shape), spans.dtype)
+    if spans.room and (length or needed) == spans.longest and step == 1 and not value and scaling is None:
+        out, fill = spans.room.pop(), kernels().fill_small
+    else:
+        out = allocate((count, -(-(length or needed) // step), *spans.item_shape), spans.dtype)
+        fill = kernels().fill if out.nbytes > SMALL_BYTES else kernels().fill_small
     if value:
         out.fill(value)
     if out.size:
-        fill = kernels().fill if out.nbytes > SMALL_BYTES else kernels().fill_small
         width = math.prod(spans.item_shape) * spans.dtype.itemsize
         raw = out.reshape(count, -1).view(np.uint8)
         fill(

@@ -20,6 +20,7 @@ Bytes = NDArray[np.uint8]
 
 _LINE = 64  # bytes in a line of the processor's cache
 _AHEAD = 4096  # the processor's own read-ahead stops at the end of each page of a mapped file
+_UNCACHED = 16 << 20  # a block above this would not stay in the cache, so it is faster written past it
 
 
 def _pointer_type(context: Any, address: Any) -> Any:
@@ -57,10 +58,29 @@ def _normalize_line_type(context: Any, target: Any, source: Any, mean: Any, devi
     return types.void(types.int64, types.int64, types.int64, types.int64), generate
 
 
+def _stream_line_type(context: Any, target: Any, source: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        line = ir.VectorType(ir.IntType(64), _LINE // 8).as_pointer()
+        target, source = (builder.inttoptr(address, line) for address in arguments)
+        store = builder.store(builder.load(source, align=1), target, align=_LINE)
+        store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+
+    return types.void(types.int64, types.int64), generate
+
+
+def _fence_type(context: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.void(), generate
+
+
 _pointer: Any = intrinsic(_pointer_type)
 _prefetch: Any = intrinsic(_prefetch_type)  # only a hint: any address is safe
 _normalize_line: Any = intrinsic(_normalize_line_type)
 _memcpy: Any = intrinsic(_memcpy_type)
+_stream_line: Any = intrinsic(_stream_line_type)
+_fence: Any = intrinsic(_fence_type)  # other threads see streamed lines only after one
 
 
 @kernel(nogil=False)
@@ -87,6 +107,18 @@ def locate(rows: Integers, segments: Integers, width: int, addresses: Integers, 
             _prefetch(addresses[i] + at)
         longest = max(longest, lengths[i])
     return longest
+
+
+@kernel()
+def _stream(target: Any, source: int, size: int) -> None:
+    """Copy `size` bytes past the cache, which takes whole lines."""
+    start = min(-target % _LINE, size)
+    end = size - (size - start) % _LINE
+    _memcpy(target, source, start)
+    for at in range(start, end, _LINE):
+        _stream_line(target + at, source + at)
+    _memcpy(target + end, source + end, size - end)
+    _fence()
 
 
 @kernel(inline="always")
@@ -116,13 +148,19 @@ def fill(
     Items are `width` bytes. With `zero`, what lies around them is cleared.
     """
     first = (lead + step - 1) // step
+    streaming = out.size > _UNCACHED and step == 1 and scaling.shape[1] == 0
     for i in range(len(addresses)):
         row = out[i]
         end = max(first, (lead + lengths[i] + step - 1) // step)
         target, source = row.ctypes.data + first * width, addresses[i] + (first * step - lead) * width
         runs, size = (1, (end - first) * width) if step == 1 else (end - first, width)
+        if np.int64(target) == source:  # it was read to here
+            runs = 0
         for run in range(runs):
-            _move(np.int64(target) + run * width, source + run * step * width, size, scaling)
+            if streaming:
+                _stream(np.int64(target), source, size)
+            else:
+                _move(np.int64(target) + run * width, source + run * step * width, size, scaling)
         if zero:
             head, tail = row[: first * width], row[end * width :]
             for k in range(len(head)):

@@ -10,11 +10,14 @@ import numpy as np
 
 from melfeed.corpus.arrays import LazyArrays
 from melfeed.corpus.columns import Texts
-from melfeed.corpus.padding import Array, Integers
+from melfeed.corpus.padding import Allocate, Array, Integers, Spans, spans_in
 from melfeed.errors import DataError
 from melfeed.io.arrays import ArrayReader
+from melfeed.io.bulk import Block
 from melfeed.io.files import Shape
 from melfeed.io.paths import PathResolver
+
+_HEADERS_AT_ONCE = 1024
 
 
 def paths_near(folder: Path, root: Path | None) -> PathResolver:
@@ -52,12 +55,20 @@ class References:
         reader, filetype, location = self._place(row)
         return reader.read(filetype, location)
 
-    def read_many(self, rows: Integers) -> list[Array]:
+    def read_many(self, rows: Integers, allocate: Allocate) -> Sequence[Array]:
         codes, locations = set(self._codes[rows].tolist()), self._locations.take(rows)
         if len(codes) != 1 or not all(locations):
             return [self.read(row) for row in rows.tolist()]
         reader, filetype = self._sources[int(codes.pop())]
-        return reader.read_many(filetype, locations)
+        return reader.read_many(filetype, locations, allocate)
+
+    def quick_lengths(self, rows: Integers) -> Integers:
+        """The lengths that can be found many at a time, and -1 for the others."""
+        lengths = np.full(len(rows), -1, np.int64)
+        for code, (reader, filetype) in enumerate(self._sources):
+            if filetype == "npy" and (chosen := self._codes[rows] == code).any():
+                lengths[chosen] = reader.npy_lengths(self._locations.take(rows[chosen]))
+        return lengths
 
     def shape(self, row: int) -> Shape:
         reader, filetype, location = self._place(row)
@@ -92,9 +103,22 @@ class FileArrays(LazyArrays):
         super().__init__(name, ids, references.read, references.length if lengths is None else lengths)
         self._references = references
 
-    def _get_many(self, rows: Integers) -> list[Array]:
+    def lengths(self, rows: Integers) -> Integers:
+        unknown = rows[self._lengths[rows] < 0]
+        for start in range(0, len(unknown), _HEADERS_AT_ONCE):
+            some = unknown[start : start + _HEADERS_AT_ONCE]
+            found = self._references.quick_lengths(some)
+            self._lengths[some[found >= 0]] = found[found >= 0]
+        return super().lengths(rows)
+
+    def locate(self, rows: Integers) -> Spans:
+        return self.fetch(rows, np.empty)
+
+    def fetch(self, rows: Integers, allocate: Allocate) -> Spans:
         try:
-            arrays = self._references.read_many(rows)
+            arrays = self._references.read_many(rows, allocate)
         except DataError:
-            return super()._get_many(rows)  # one at a time, so that the error names its utterance
-        return [self._checked(row, array) for row, array in zip(rows.tolist(), arrays, strict=True)]
+            return super().locate(rows)  # one at a time, so that the error names its utterance
+        if isinstance(arrays, Block) and (self._measure or np.array_equal(arrays.lengths, self._lengths[rows])):
+            return spans_in(arrays.values, arrays.lengths)
+        return self._spans(rows, list(map(self._checked, rows.tolist(), arrays)))

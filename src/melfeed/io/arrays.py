@@ -12,9 +12,9 @@ from melfeed.errors import DataError, listing
 from melfeed.io import bulk, kaldi
 from melfeed.io.audio import AudioInfo, audio_info, read_audio
 from melfeed.io.files import OpenFile, Run, Shape, StrPath
-from melfeed.io.hdf5 import Hdf5File
+from melfeed.io.hdf5 import Hdf5File, read_datasets
 from melfeed.io.locations import FILETYPES, guess_filetype, refuse_command, split_key, split_location
-from melfeed.io.npy import NpzFile, npy_shape, parse_npy, read_npy
+from melfeed.io.npy import NpzFile, locate_npy, npy_shape, read_npy
 from melfeed.io.paths import PathResolver
 from melfeed.io.scp import ScpFile
 
@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 MOST_OPEN = 128  # containers for each reader; an HDF5 file takes two descriptors, the others one
 _MOST_REMEMBERED = 100_000  # places of arrays, at about 400 bytes each
-_MOST_IN_BATCH = 32  # files that a call of `read_many` holds open, beside the MOST_OPEN
+_MOST_IN_BATCH = 64  # files that a call of `read_many` holds open, beside the MOST_OPEN
 _IN_ARCHIVES = ("mat", "vec", "scp", "hdf5")
 
 
@@ -70,28 +70,40 @@ class ArrayReader:
             self._kept[filetype, location] = array
         return array
 
-    def read_many(self, filetype: str, locations: Sequence[str]) -> list[NDArray[Any]]:
+    def read_many(
+        self, filetype: str, locations: Sequence[str], allocate: bulk.Allocate = np.empty
+    ) -> Sequence[NDArray[Any]]:
         """What `read` gives for each location, in a way that gains from more threads.
 
-        The arrays may share one buffer, which lives as long as any of them.
+        Arrays that need no decoding and differ only in length come as one `Block`, from `allocate`.
         """
-        if self._kept is not None or (filetype != "npy" and filetype not in _IN_ARCHIVES):
-            return [self.read(filetype, location) for location in locations]
-        return self._read_npy_files(locations) if filetype == "npy" else self._read_runs(filetype, locations)
+        if self._kept is None and locations:
+            files, runs = self._npy_runs(locations) if filetype == "npy" else self._archive_runs(filetype, locations)
+            if len(found := list(filter(None, runs))) == len(locations):
+                sources = files if isinstance(files, bytes) else [file.descriptor for file in files]
+                if block := bulk.read_block(sources, found, allocate):
+                    return block
+            if filetype == "hdf5":
+                return read_datasets((self._open(Hdf5File, path), key) for path, key in map(split_key, locations))
+        return [self.read(filetype, location) for location in locations]
 
     def shape(self, filetype: str, location: str) -> Shape:
         """The shape that `read` gives, from headers alone."""
         if filetype == "npy":
             return self._from_file(npy_shape, location)
-        if filetype in ("mat", "vec", "scp"):
-            path, offset, ranges = self._kaldi(filetype, location)
-            return kaldi.value_shape(self._open(OpenFile, path), offset, ranges)
-        if filetype in ("npz", "hdf5"):
+        if filetype in _IN_ARCHIVES:
+            found = self._locate(filetype, location)[1]
+            return found.shape if isinstance(found, Run) else found
+        if filetype == "npz":
             path, key = split_key(location)
-            shape: Shape = self._open(NpzFile if filetype == "npz" else Hdf5File, path).shape(key)
+            shape: Shape = self._open(NpzFile, path).shape(key)
             return shape
         info: AudioInfo = self._sound(audio_info, filetype, location)
         return (info.length,) if info.channels == 1 else (info.length, info.channels)
+
+    def npy_lengths(self, locations: Sequence[str]) -> list[int]:
+        """The lengths of many npy files, with -1 for each that must be left to `shape`."""
+        return [run.shape[0] if run and run.shape else -1 for run in self._npy_runs(locations)[1]]
 
     def rate(self, filetype: str, location: str) -> int:
         """The sample rate of a sound or sound.hdf5 location."""
@@ -100,46 +112,45 @@ class ArrayReader:
     def _read(self, filetype: str, location: str) -> NDArray[Any]:
         if filetype == "npy":
             return self._from_file(read_npy, location)
-        if filetype in _IN_ARCHIVES:
-            found = self._locate(filetype, location)
-            return _run_array(*found) if isinstance(found, tuple) else found
-        if filetype == "npz":
+        if filetype in _IN_ARCHIVES and (known := self._remembered(filetype, location)):
+            file, run = known
+            return file.array(run.offset, run.dtype, run.shape)
+        if filetype in ("mat", "vec", "scp"):
+            path, offset, ranges = self._kaldi(filetype, location)
+            return kaldi.read_value(self._open(OpenFile, path), offset, ranges)
+        if filetype in ("npz", "hdf5"):
             path, key = split_key(location)
-            array: NDArray[Any] = self._open(NpzFile, path).read(key)
+            array: NDArray[Any] = self._open(NpzFile if filetype == "npz" else Hdf5File, path).read(key)
             return array
         return self._sound(partial(read_audio, dtype="int16"), filetype, location).samples
 
-    def _read_npy_files(self, locations: Sequence[str]) -> list[NDArray[Any]]:
-        paths = [self.paths.likeliest(location) for location in locations]
-        return [
-            parse_npy(data, path) if data else self._read("npy", location)
-            for data, path, location in zip(bulk.read_files(paths), paths, locations, strict=True)
-        ]
+    def _npy_runs(self, locations: Sequence[str]) -> tuple[bytes, Sequence[Run | None]]:
+        paths = bulk.joined(list(map(self.paths.likeliest, locations)))
+        return paths, list(map(locate_npy, *bulk.peek_files(paths, len(locations))))
 
-    def _read_runs(self, filetype: str, locations: Sequence[str]) -> list[NDArray[Any]]:
-        results: list[Any] = []
-        waiting: dict[int, tuple[OpenFile, Run]] = {}
-        files: set[OpenFile] = set()
-        for index, location in enumerate(locations):
-            found = self._locate(filetype, location)
-            if isinstance(found, tuple):
-                if found[0] in files or len(files) < _MOST_IN_BATCH:
-                    files.add(found[0])
-                    waiting[index] = found
-                else:
-                    found = _run_array(*found)
-            results.append(found)
-        for (index, place), data in zip(waiting.items(), bulk.read_runs(list(waiting.values())), strict=True):
-            results[index] = _run_array(*place, data)
-        return results
+    def _archive_runs(self, filetype: str, locations: Sequence[str]) -> tuple[list[OpenFile], Sequence[Run | None]]:
+        """Files and runs, up to the first array that needs decoding or one file too many."""
+        files, runs, held = [], [], set()
+        for location in locations if filetype in _IN_ARCHIVES else ():
+            file, run = self._locate(filetype, location)
+            held.add(file)
+            if not isinstance(run, Run) or len(held) > _MOST_IN_BATCH:
+                break
+            files.append(file)
+            runs.append(run)
+        return files, runs
 
-    def _locate(self, filetype: str, location: str) -> tuple[OpenFile, Run] | NDArray[Any]:
-        """Where an array lies, which is remembered, or the array itself if it had to be decoded."""
-        runs = self._runs[filetype]
-        if (known := runs.get(location)) is not None:
+    def _remembered(self, filetype: str, location: str) -> tuple[OpenFile, Run] | None:
+        if (known := self._runs[filetype].get(location)) is not None:
             path, version, run = known
             if (file := self._open(OpenFile, path)).version == version:
                 return file, run
+        return None
+
+    def _locate(self, filetype: str, location: str) -> tuple[OpenFile, Run | Shape]:
+        """An array's file and its run, which is remembered, or only its shape if it needs decoding."""
+        if known := self._remembered(filetype, location):
+            return known
         if filetype == "hdf5":
             path, key = split_key(location)
             container = self._open(Hdf5File, path)
@@ -148,9 +159,7 @@ class ArrayReader:
             path, offset, ranges = self._kaldi(filetype, location)
             file = self._open(OpenFile, path)
             found = kaldi.locate_value(file, offset, ranges)
-        if not isinstance(found, Run):
-            return found  # type: ignore[no-any-return]
-        if len(runs) < _MOST_REMEMBERED:
+        if isinstance(found, Run) and len(runs := self._runs[filetype]) < _MOST_REMEMBERED:
             runs[location] = sys.intern(path), file.version, found
         return file, found
 
@@ -200,11 +209,6 @@ def read_all(filetype: str, path: StrPath) -> dict[str, NDArray[Any]]:
         return {name: file.read(name) for name in file.names()}
     finally:
         file.close()
-
-
-def _run_array(file: OpenFile, run: Run, data: memoryview | None = None) -> NDArray[Any]:
-    offset, size, dtype, shape = run
-    return np.ndarray(shape, dtype, data or file.read(offset, size))
 
 
 def _open(paths: PathResolver, container: Callable[[str], T], path: str) -> T:

@@ -1,53 +1,68 @@
 """Reading a batch's bytes at once.
 
 From the page cache an utterance takes about as long to read as the GIL takes to change hands, so threads that
-give it up for each system call are slower together than alone. And the allocator gives many freed arrays back
-to the system, which makes each batch pay for fresh pages, where it keeps a single large one. So a batch is
-read by one call into one buffer. What cannot be read comes back empty, for the caller to read alone.
+give it up for each system call are slower together than alone. And copying it again, to pad it, takes as long
+once more. So one call reads each array of a batch to where padding would put it. Whatever is unusual or at
+fault is left for the caller to read alone.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from melfeed.io.files import OpenFile, Run
+from melfeed.io.files import Run, Shape
 
-_ALIGNMENT = 64
-_MOST_BYTES = 1 << 28  # in one array; a folder's "size" is far above it
-_NO_PATHS = np.frombuffer(b"", np.uint8)
+Allocate = Callable[[Shape, np.dtype[Any]], NDArray[Any]]
 
-
-def read_files(paths: Sequence[str]) -> list[memoryview]:
-    """The whole of each file."""
-    from melfeed.io.bulk_kernels import measure_files
-
-    joined = np.frombuffer(b"\0" + b"".join([_encoded(path) for path in paths]), np.uint8)
-    runs = np.zeros((3, len(paths)), np.int64)
-    runs[0] = np.flatnonzero(joined == 0)[:-1] + 1
-    measure_files(joined, runs[0], runs[2])
-    return _read(joined, runs)
+_MOST_BYTES = 1 << 28  # in one array
+_HEAD_BYTES = 128  # the header that np.save gives an array of a few axes
 
 
-def read_runs(places: Sequence[tuple[OpenFile, Run]]) -> list[memoryview]:
-    """The bytes of each run."""
-    runs = np.array([(file.descriptor, run.offset, run.size) for file, run in places], np.int64)
-    return _read(_NO_PATHS, runs.reshape(-1, 3).T.copy())
+@dataclass(frozen=True, eq=False)
+class Block(Sequence[NDArray[Any]]):
+    """Arrays that each lie at the start of a row of `values`. What follows them is undefined."""
+
+    values: NDArray[Any]
+    lengths: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, row: Any) -> Any:
+        return self.values[row, : self.lengths[row]]
 
 
-def _encoded(path: str) -> bytes:
-    return b"\0" if "\0" in path else os.fsencode(path) + b"\0"
+def joined(paths: Sequence[str]) -> bytes:
+    """Paths as the functions below take them: each ends with a NUL, so one that holds a NUL is left empty."""
+    return os.fsencode("".join(["\0" if "\0" in path else path + "\0" for path in paths]))
 
 
-def _read(paths: NDArray[np.uint8], runs: NDArray[np.int64]) -> list[memoryview]:
+def peek_files(paths: bytes, count: int) -> tuple[list[bytes], list[int]]:
+    """The first bytes of each file, filled up with zeros, and its size or -1."""
     from melfeed.io import bulk_kernels
 
-    sizes = runs[2]
-    sizes[(sizes < 0) | (sizes > _MOST_BYTES)] = 0
-    room = -(-sizes // _ALIGNMENT) * _ALIGNMENT
-    places = room.cumsum() - room
-    out = np.empty(room.sum(), np.uint8)
-    bulk_kernels.read_runs(paths, runs, places, out)
-    view = out.data
-    return [view[place : place + size] for place, size in zip(places.tolist(), sizes.tolist(), strict=True)]
+    heads, sizes = np.zeros((count, _HEAD_BYTES), np.uint8), np.empty(count, np.int64)
+    bulk_kernels.peek_files(np.frombuffer(paths, np.uint8), heads, sizes)
+    return heads.view(f"V{_HEAD_BYTES}").ravel().tolist(), sizes.tolist()
+
+
+def read_block(files: bytes | Sequence[int], runs: Sequence[Run], allocate: Allocate) -> Block | None:
+    """A run of each file, given by joined paths or by descriptors, if they differ in nothing but their lengths."""
+    from melfeed.io import bulk_kernels
+
+    offsets, sizes, dtypes, shapes, by_column = zip(*runs, strict=True)
+    if len(set(dtypes)) > 1 or len({shape[1:] for shape in shapes}) > 1 or not all(shapes):
+        return None
+    if not 0 < max(sizes) <= _MOST_BYTES:
+        return None
+    paths, descriptors = (files, [-1] * len(runs)) if isinstance(files, bytes) else (b"", files)
+    lengths = [shape[0] for shape in shapes]
+    places = np.array([descriptors, offsets, sizes, lengths, by_column], np.int64)
+    values = allocate((len(runs), max(lengths), *shapes[0][1:]), dtypes[0])
+    out = values.reshape(len(runs), -1).view(np.uint8)
+    whole = bulk_kernels.read_runs(np.frombuffer(paths, np.uint8), places, out)
+    return Block(values, places[3]) if whole else None

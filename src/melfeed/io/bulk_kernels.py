@@ -14,29 +14,56 @@ c_lseek = types.ExternalFunction("lseek", types.int64(types.intc, types.int64, t
 c_pread = types.ExternalFunction("pread", types.intp(types.intc, types.uintp, types.uintp, types.int64))
 FLAGS, SEEK_END = os.O_RDONLY | os.O_NONBLOCK | os.O_CLOEXEC, os.SEEK_END
 
+Bytes = NDArray[np.uint8]
+
 
 @kernel()
-def measure_files(paths: NDArray[np.uint8], starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> None:
-    """Fill in the size of each file, or -1. Its path begins at its start and ends with a NUL."""
+def _open(paths: Bytes, start: int) -> tuple[int, int]:
+    """The descriptor of the path at `start`, and where the next path starts."""
+    end = start
+    while paths[end]:
+        end += 1
+    return c_open(paths.ctypes.data + np.uintp(start), FLAGS), end + 1
+
+
+@kernel()
+def peek_files(paths: Bytes, heads: Bytes, sizes: NDArray[np.int64]) -> None:
+    """Fill in the first bytes of each file, and its size or -1."""
+    start = 0
     for index in range(len(sizes)):
-        descriptor = c_open(paths[starts[index] :].ctypes.data, FLAGS)
+        descriptor, start = _open(paths, start)
+        c_pread(descriptor, heads[index].ctypes.data, heads.shape[1], 0)
         sizes[index] = c_lseek(descriptor, 0, SEEK_END)
         if descriptor >= 0:
             c_close(descriptor)
 
 
 @kernel()
-def read_runs(
-    paths: NDArray[np.uint8], runs: NDArray[np.int64], places: NDArray[np.int64], out: NDArray[np.uint8]
-) -> None:
-    """Read each column (file, offset, size) of `runs` to its place in `out`, and zero the sizes that fail.
+def _transpose(values: NDArray[np.uint32], rows: np.uint64, columns: np.uint64, out: NDArray[np.uint32]) -> None:
+    for row in range(rows):  # unsigned, so that Numba does not test for a negative index
+        for column in range(columns):
+            out[row * columns + column] = values[column * rows + row]
 
-    A file is a start in `paths` or, if that is empty, a descriptor.
+
+@kernel()
+def read_runs(paths: Bytes, runs: NDArray[np.int64], out: Bytes) -> bool:
+    """Read each column (descriptor, offset, size, length, by_column) of `runs` into a row of `out`, if all are whole.
+
+    If there are `paths`, they stand for the descriptors.
     """
-    for index in range(runs.shape[1]):
-        file, offset, size = runs[0, index], runs[1, index], runs[2, index]
-        descriptor = c_open(paths[file:].ctypes.data, FLAGS) if len(paths) else file
-        if c_pread(descriptor, out[places[index] :].ctypes.data, size, offset) != size:
-            runs[2, index] = 0
+    start, spare = 0, np.empty(0, np.uint32)
+    for index in range(len(out)):
+        descriptor, offset, size, length = runs[0, index], runs[1, index], runs[2, index], runs[3, index]
+        by_column = runs[4, index] != 0 and size > 0
+        if by_column and not len(spare):
+            spare = np.empty(out.shape[1] // 4, np.uint32)
+        if len(paths):
+            descriptor, start = _open(paths, start)
+        count = c_pread(descriptor, spare.ctypes.data if by_column else out[index].ctypes.data, size, offset)
         if len(paths) and descriptor >= 0:
             c_close(descriptor)
+        if count != size:
+            return False
+        if by_column:
+            _transpose(spare, np.uint64(length), np.uint64(size // 4 // length), out[index].view(np.uint32))
+    return True

@@ -18,12 +18,13 @@ _ALWAYS_PLAUSIBLE = 64 << 20
 
 
 class Run(NamedTuple):
-    """An array that lies in its file just as NumPy holds it in memory."""
+    """An array that lies in its file as NumPy holds it, or `by_column`: a matrix of 4-byte values, transposed."""
 
     offset: int
     size: int
     dtype: np.dtype[Any]
     shape: Shape
+    by_column: bool = False
 
 
 def unreadable(path: StrPath, error: Exception) -> DataError:

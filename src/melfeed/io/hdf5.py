@@ -4,6 +4,7 @@ import math
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,10 @@ from numpy.typing import NDArray
 
 from melfeed.errors import DataError
 from melfeed.io.files import NUMERIC_KINDS, OpenFile, Run, Shape, StrPath, check_expansion, unreadable
+from melfeed.io.hdf5_gzip import Packed, packed, unpacked
 
 _MOST_LINKS = 16  # HDF5's own limit on soft links in one path
+_AT_ONCE = 8  # datasets that are unpacked together
 
 
 class _Dataset(NamedTuple):
@@ -20,6 +23,7 @@ class _Dataset(NamedTuple):
     dtype: np.dtype[Any]
     shape: Shape
     run: Run | None
+    gzip_chunk: Shape | None = None
 
 
 class Hdf5File:
@@ -71,26 +75,28 @@ class Hdf5File:
             path = self._follow(key)
             return path is not None and bool(h5o.get_info(self._id, path).type == h5o.TYPE_DATASET)
 
-    def shape(self, key: str) -> Shape:
-        """The shape of a dataset of numbers."""
-        with self.naming_errors(key):
-            return self._open(key, NUMERIC_KINDS).shape
-
     def read(self, key: str) -> NDArray[Any]:
         """A dataset of numbers."""
         with self.naming_errors(key):
             return _read(self._open(key, NUMERIC_KINDS))
+
+    def read_packed(self, key: str) -> Packed | NDArray[Any]:
+        """A dataset of numbers: still packed, if with gzip alone, so that threads can share the unpacking."""
+        with self.naming_errors(key):
+            handle, dtype, shape, _, chunk = dataset = self._open(key, NUMERIC_KINDS)
+            found = packed(handle, dtype, shape, chunk) if chunk else None
+            return found or _read(dataset)
 
     def read_opaque(self, key: str) -> bytes:
         """The bytes of an opaque dataset."""
         with self.naming_errors(key):
             return _read(self._open(key, "V")).tobytes()
 
-    def locate(self, key: str) -> Run | NDArray[Any]:
-        """Where a dataset lies if it can be read without h5py, which serves one thread; else its values."""
+    def locate(self, key: str) -> Run | Shape:
+        """Where a dataset of numbers lies if it can be read without h5py, which serves one thread; else its shape."""
         with self.naming_errors(key):
             dataset = self._open(key, NUMERIC_KINDS)
-            return dataset.run or _read(dataset)
+            return dataset.run or dataset.shape
 
     @contextmanager
     def naming_errors(self, key: str) -> Iterator[None]:
@@ -101,7 +107,7 @@ class Hdf5File:
             raise DataError(f"{self.path}: cannot use {key!r}: {error}.") from None
 
     def _open(self, key: str, kinds: str) -> _Dataset:
-        from h5py import h5d, h5t
+        from h5py import h5d, h5t, h5z
 
         if (path := self._follow(key)) is None:
             raise DataError(f"{self.path}: has no dataset {key!r}. Check the key in file:key.")
@@ -116,12 +122,14 @@ class Hdf5File:
         size = math.prod(shape) * dtype.itemsize
         check_expansion(f"{self.path}:{key}", size, min(stored, self.file.size) if self.file else stored)
         offset = handle.get_offset() if size == stored > 0 else None
-        if offset is not None and dtype.isnative and stored_type == h5t.py_create(dtype, logical=True):
+        native = dtype.isnative and stored_type == h5t.py_create(dtype, logical=True)
+        if offset is not None and native:
             return _Dataset(handle, dtype, shape, Run(offset, size, dtype, shape))
         creation = handle.get_create_plist()
         if creation.get_external_count() or creation.get_layout() == h5d.VIRTUAL:
             raise self._outside(key)
-        return _Dataset(handle, dtype, shape, None)
+        gzip = native and creation.get_nfilters() == 1 and creation.get_filter(0)[0] == h5z.FILTER_DEFLATE
+        return _Dataset(handle, dtype, shape, None, creation.get_chunk() if gzip else None)
 
     def _follow(self, key: str) -> bytes | None:
         """Follow a path one link at a time, since HDF5 would follow an external one wherever it stood."""
@@ -150,6 +158,21 @@ class Hdf5File:
             f"{self.path}: dataset {key!r} is kept in another file (an external link, external storage or a "
             "virtual dataset), which is not followed. Name that file itself, or copy the data in."
         )
+
+
+def read_datasets(places: Iterator[tuple[Hdf5File, str]]) -> list[NDArray[Any]]:
+    """The dataset of numbers at each file and key, in a way that gains from more threads."""
+    from h5py._objects import phil
+
+    arrays: list[NDArray[Any]] = []
+    while some := list(islice(places, _AT_ONCE)):
+        with phil:  # h5py takes this lock for each call, at which two threads would wake each other
+            found = [file.read_packed(key) for file, key in some]
+        if (values := unpacked([item for item in found if isinstance(item, Packed)])) is None:
+            arrays += [file.read(key) for file, key in some]  # h5py names the damage
+        else:
+            arrays += [values.pop(0) if isinstance(item, Packed) else item for item in found]
+    return arrays
 
 
 def _read(dataset: _Dataset) -> NDArray[Any]:

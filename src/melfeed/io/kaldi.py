@@ -40,21 +40,20 @@ class _Entry(NamedTuple):
     text: NDArray[Any] | None = None
 
 
-def locate_value(file: OpenFile, offset: int, ranges: str | None = None) -> Run | NDArray[Any]:
-    """Where the matrix or vector at `offset` lies if it needs no decoding; else the value itself.
+def read_value(file: OpenFile, offset: int, ranges: str | None = None) -> NDArray[Any]:
+    """The matrix or vector at `offset`.
 
     `ranges` names a part, such as "0:5" or ":,7:13". Compressed and text floats are float32, integers int32.
     """
-    entry = _entry(file, offset)
-    if ranges is None and entry.text is None and entry.dtype.kind == "f":
-        return Run(entry.start, entry.end - entry.start, entry.dtype, entry.shape)
-    return _read(file, entry, ranges)
+    return _read(file, _entry(file, offset), ranges)
 
 
-def value_shape(file: OpenFile, offset: int, ranges: str | None = None) -> Shape:
-    """A value's shape, without reading its data if it is binary."""
-    shape = _entry(file, offset).shape
-    return shape if ranges is None else tuple(map(len, _spans(file, shape, ranges)))
+def locate_value(file: OpenFile, offset: int, ranges: str | None = None) -> Run | Shape:
+    """Where a value lies if it needs no decoding, and else its shape. Binary data is not read."""
+    shape, start, end, dtype, _, text = _entry(file, offset)
+    if ranges is not None:
+        return tuple(map(len, _spans(file, shape, ranges)))
+    return Run(start, end - start, dtype, shape) if text is None and dtype.kind == "f" else shape
 
 
 def read_archive(path: StrPath) -> dict[str, NDArray[Any]]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from melfeed.errors import DataError, listing
-from melfeed.io.files import OpenFile, Shape, StrPath, as_array, check_expansion, cut_short, unreadable
+from melfeed.io.files import OpenFile, Run, Shape, StrPath, as_array, check_expansion, cut_short, unreadable
 
 _MOST_HEADER = 4096
 # NumPy's own header parser compiles Python source, which takes longer than reading an utterance.
@@ -48,6 +48,24 @@ def npy_shape(path: StrPath) -> Shape:
     """The shape in an npy file's header, which is checked against the file's size."""
     file = OpenFile(path)
     return _header(file.peek(0, _MOST_HEADER), file.size, path).shape
+
+
+def locate_npy(head: bytes, size: int) -> Run | None:
+    """Where the values lie in a file of `size` bytes that starts with `head`, if all is as usual."""
+    run = _usual_run(head[: 10 + head[8]])
+    return run if run and run.offset + run.size <= size else None
+
+
+@lru_cache(maxsize=8192)
+def _usual_run(head: bytes) -> Run | None:
+    if not head.startswith(b"\x93NUMPY\1") or len(head) != 10 + head[8] + (head[9] << 8):
+        return None
+    if (header := _parse(head)) is None:
+        return None
+    dtype, shape, offset, order, end = header
+    # A mel that was computed as (bands, frames) and saved as `mel.T` is in Fortran's order.
+    usual = dtype.isnative and (order == "C" or (len(shape) == 2 and dtype.itemsize == 4))
+    return Run(offset, end - offset, dtype, shape, order == "F") if usual else None
 
 
 class NpzFile:

@@ -114,10 +114,10 @@ def test_draws_give_exactly_what_the_rules_give(text):
     plain = by_the_rules(text, (next(asked) < 0 for _ in itertools.count()))
     words = next(asked)
     possible = {by_the_rules(text, iter(chosen)) for chosen in itertools.product([0, 1], repeat=words)}
-    english, rng = English(lexicon=LEXICON), np.random.default_rng(0)
+    english = English(lexicon=LEXICON)
     assert tuple(english.encode(text)) == plain
     assert tuple(english.encode(text, probability=1)) == by_the_rules(text, itertools.repeat(1))
-    drawn = {tuple(english.encode(text, probability=0.5, rng=rng).tolist()) for _ in range(16 << words)}
+    drawn = {tuple(english.encode(text, probability=0.5, key=key).tolist()) for key in range(16 << words)}
     assert drawn == possible
     assert english.max_length(text, probability=0.5) == max(map(len, possible))
     for probability in (0, 1):
@@ -126,16 +126,16 @@ def test_draws_give_exactly_what_the_rules_give(text):
 
 
 def test_words_are_replaced_independently_at_the_stated_rate():
-    english, rng = English(lexicon=LEXICON), np.random.default_rng(1)
-    draws = [spelt(english.encode("a x", probability=0.3, rng=rng)) for _ in range(4000)]
+    english = English(lexicon=LEXICON)
+    draws = [spelt(english.encode("a x", probability=0.3, key=key)) for key in range(4000)]
     shares = [draws.count(text) / 4000 for text in ("a x.~", "@AH0 x.~", "a @EH1@K@S.~", "@AH0 @EH1@K@S.~")]
     np.testing.assert_allclose(shares, [0.49, 0.21, 0.21, 0.09], atol=0.025)
 
 
-def test_a_draw_depends_on_its_generator_alone(monkeypatch):
+def test_a_draw_depends_on_its_key_alone(monkeypatch):
     def run(english, seed):
         text = f"a x {seed % 40} though a x"
-        return english.encode(text, probability=0.5, rng=np.random.default_rng(seed)).tolist()
+        return english.encode(text, probability=0.5, key=seed).tolist()
 
     english = English(lexicon=LEXICON)
     expected = [run(english, seed) for seed in range(200)]

@@ -88,11 +88,7 @@ class DeepVoice3(Recipe):
             return "tokens"
         probability = self._probability(rows)
         pairs = zip(column.take(rows.rows), rows.keys("pronunciations").tolist(), strict=True)
-        encode = self._english.encode
-        rows.put(
-            "encoded text",
-            [encode(text, probability=probability, rng=np.random.default_rng(key)) for text, key in pairs],
-        )
+        rows.put("encoded text", [self._english.encode(text, probability=probability, key=key) for text, key in pairs])
         return "encoded text"
 
 

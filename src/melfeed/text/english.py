@@ -74,10 +74,8 @@ class English:
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(type(self), lexicon=self._lexicon), ()
 
-    def encode(
-        self, text: str, *, probability: float = 0.0, rng: np.random.Generator | None = None
-    ) -> NDArray[np.int64]:
-        """The ids of `text`. Each word of the lexicon becomes its phones with `probability`, by `rng`.
+    def encode(self, text: str, *, probability: float = 0.0, key: int = 0) -> NDArray[np.int64]:
+        """The ids of `text`. Each word of the lexicon becomes its phones with `probability`, drawn from `key` alone.
 
         A word must stand between spaces, in lower case and without punctuation. Braces hold the writer's own
         phones, as in "{HH AY1}". Symbols with no id are left out; `dropped` names them.
@@ -86,8 +84,9 @@ class English:
         if probability == 1 or written == spoken:
             ids = spoken
         else:
-            draws = (np.random.default_rng() if rng is None else rng).random(len(pieces)) < probability
-            ids = b"".join(map(getitem, pieces, draws.tobytes()))
+            from melfeed.text.english_kernels import tosses
+
+            ids = b"".join(map(getitem, pieces, tosses(key, float(probability), len(pieces)).tobytes()))
         return np.frombuffer(ids, np.uint8).astype(np.int64)
 
     def max_length(self, text: str, *, probability: float) -> int:

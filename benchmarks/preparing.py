@@ -3,6 +3,7 @@
 Both run as commands, start-up included, on all cores, with the LJSpeech clips repeated under new ids.
 """
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -13,7 +14,9 @@ from pathlib import Path
 
 import psutil
 import soundfile
-from harness import DATA, anonymous_megabytes, table
+from harness import DATA, anonymous_megabytes, best_seconds, table
+
+import melfeed as mf
 
 COPIES = 17
 
@@ -49,6 +52,31 @@ def run(command, out, environment, watch):
     return peak if watch else time.perf_counter() - start
 
 
+def second_run():
+    """In one process, so without start-up."""
+    with tempfile.TemporaryDirectory() as temporary:
+        corpus = Path(temporary, "corpus")
+        write(corpus, COPIES)
+
+        def prepare(name):
+            options = {"recipe": "fastspeech2", "alignments": corpus / "TextGrid", "splits": {"val": 20}}
+            mf.prepare(mf.open(corpus), Path(temporary, name), quiet=True, **options)
+
+        def after_a_change():
+            next((corpus / "wavs").iterdir()).touch()
+            prepare("store")
+
+        names = (f"new{number}" for number in itertools.count())
+        ways = {
+            "first": lambda: prepare(next(names)),
+            "unchanged": lambda: prepare("store"),
+            "one clip changed": after_a_change,
+        }
+        times = best_seconds(ways)
+    rows = [[name, f"{taken:.3f}", f"{taken / times['first']:.1%}"] for name, taken in times.items()]
+    table("Preparing that hour again", ["run", "s", "of the first"], rows)
+
+
 def main():
     rows = []
     for copies in (1, COPIES):
@@ -63,11 +91,18 @@ def main():
                 "librosa + pyworld": ([script, corpus, out], {"OMP_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}),
             }
             memory = {name: run(command, out, variables, True) for name, (command, variables) in ways.items()}
-            times = {name: min(run(c, out, variables, False) for _ in range(2)) for name, (c, variables) in ways.items()}
+            times = {
+                name: min(run(c, out, variables, False) for _ in range(2)) for name, (c, variables) in ways.items()
+            }
         for name, taken in times.items():
             figures = [f"{taken:.2f}", f"{seconds / taken:,.0f}", f"{taken / times['melfeed prepare']:.1f}"]
             rows.append([f"{seconds / 60:.0f} min", name, *figures, f"{memory[name]:,.0f}"])
-    table("Recordings and alignments to features", ["audio", "way", "s", "x real time", "melfeed's speed to it", "private MB"], rows)
+    table(
+        "Recordings and alignments to features",
+        ["audio", "way", "s", "x real time", "melfeed's speed to it", "private MB"],
+        rows,
+    )
+    second_run()
 
 
 if __name__ == "__main__":

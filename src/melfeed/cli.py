@@ -9,7 +9,6 @@ import typer
 import melfeed as mf
 
 app = typer.Typer(
-    help="The data layer for training speech models.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -36,6 +35,21 @@ def _split_sizes(texts: list[str]) -> dict[str, float]:
     return sizes
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"melfeed {version('melfeed')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
+) -> None:
+    """The data layer for training speech models."""
+
+
 @app.command()
 def prepare(
     source: Annotated[Path, typer.Argument(help="A corpus: its folder or its manifest.", metavar="SOURCE")],
@@ -44,14 +58,35 @@ def prepare(
         str | None, _option("The model to prepare for. Default: all that the inputs allow.", "NAME")
     ] = None,
     features: Annotated[str | None, _option("The mel preset. Default: the recipe's own, or hifigan.", "PRESET")] = None,
-    alignments: Annotated[Path | None, _option("A folder of TextGrids, searched at any depth.", "DIR")] = None,
+    alignments: Annotated[Path | None, _option("A folder of TextGrids or HTS labels, or a CTM file.", "DIR")] = None,
     tier: Annotated[str | None, _option("The TextGrids' tier of phones, if it is not obvious.", "NAME")] = None,
     split: Annotated[list[str] | None, _option("Hold out a count or a share. Can be repeated.", "NAME=SIZE")] = None,
     pitch_min: Annotated[float | None, _option("The lowest pitch. Default: 50.", "HZ")] = None,
     pitch_max: Annotated[float | None, _option("The highest pitch. Default: 1100.", "HZ")] = None,
+    tokenizer: Annotated[
+        str | None, _option("characters, phones or english. Default: aligned phones, else characters.", "NAME")
+    ] = None,
+    vocab: Annotated[Path | None, _option("The model's own symbols: JSON, or one on each line.", "FILE")] = None,
+    unknown: Annotated[str | None, _option("The symbol for any that the vocabulary lacks.", "SYMBOL")] = None,
+    channel: Annotated[int | None, _option("Take this channel, from 0. Default: mix them.", "N")] = None,
+    peak: Annotated[
+        float | None, _option("Scale each recording's peak to this, such as 0.95; 0 for off.", "LEVEL")
+    ] = None,
+    trim: Annotated[
+        float | None, _option("Cut silent edges, by the alignment or this far below the loudest; 0 for off.", "DB")
+    ] = None,
+    max_seconds: Annotated[
+        float | None, _option("Cut longer recordings at the rests of their alignments.", "S")
+    ] = None,
+    keep_audio: Annotated[
+        bool, typer.Option("--keep-audio", help="Store the audio too, for waveform augmentation.")
+    ] = False,
     frontend: Annotated[Path | None, _option("Use a checkpoint's ids, preset and statistics.", "FILE")] = None,
     refit: Annotated[
         bool, typer.Option("--refit", help="Renew an existing store's ids, statistics and splits.")
+    ] = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Remove superseded files. No Loader may still be reading them.")
     ] = False,
     max_rejected: Annotated[
         float | None, _option("Fail if a larger share is unusable. Default: 0.05.", "SHARE")
@@ -81,7 +116,16 @@ def prepare(
         tier=tier,
         pitch=_given(fmin=pitch_min, fmax=pitch_max),
         splits=_split_sizes(split or []),
+        tokenizer=tokenizer,
+        vocab=vocab,
+        unknown=unknown,
+        channel=channel,
+        peak=peak,
+        trim=trim,
+        max_seconds=max_seconds,
+        keep_audio=keep_audio,
         frontend=frontend,
+        prune=prune,
         refit=refit,
         threads=threads,
         output=sys.stdout,

@@ -2,8 +2,11 @@
 
 import inspect
 import math
+import os
 from collections.abc import Callable, Iterable
 from numbers import Integral, Real
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from melfeed.errors import OptionError, unknown_choice
@@ -11,6 +14,7 @@ from melfeed.errors import OptionError, unknown_choice
 
 def whole(name: str, value: object, least: int = 1) -> int:
     """`value` as an int, if it is a whole number of at least `least`."""
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise OptionError(f"{name}={value!r} must be a whole number, {least} or more.")
     return int(value)
@@ -31,3 +35,10 @@ def check_keywords(owner: str, function: Callable[..., Any], given: Iterable[str
     for name in given:
         if name not in known:
             raise unknown_choice(f"{owner} option", name, known)
+
+
+def as_path(name: str, value: object) -> Path:
+    """`value` as an absolute path, with ~ expanded."""
+    if not isinstance(value, str | PathLike) or "\0" in os.fspath(value):
+        raise OptionError(f"{name}={value!r:.80} must be the path of a file or a folder.")
+    return Path(os.path.expanduser(value)).absolute()  # noqa: PTH111  (Path's own raises for an unknown user)

@@ -9,6 +9,8 @@ from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
+from melfeed.errors import OptionError
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -41,7 +43,7 @@ def ordered_map(
         yield from map(function, items)
         return
     tasks: SimpleQueue[Any] = SimpleQueue()  # bare queues, since a Future costs a tenth of the time that a batch takes
-    closed = threading.Event()
+    closed, owner = threading.Event(), os.getpid()
 
     def run(item: T, reply: _Reply, deferred: type[BaseException]) -> None:
         try:
@@ -60,6 +62,8 @@ def ordered_map(
         return reply
 
     def result(reply: _Reply) -> Any:
+        if os.getpid() != owner:
+            raise OptionError("this iteration began in another process, and its threads stayed there. Begin a new one.")
         while threads > 1 and reply.empty():
             try:
                 task = tasks.get_nowait()

@@ -38,6 +38,9 @@ def lines(form):
         lines("wavs\\u{k}.wav|{text}"),
         lines("/other/machine/wavs/u{k}.wav|{text}"),
         ["ID|Transcription|Normalized Transcription", *CLEAN],
+        ["# wav_file|transcript", *lines("u{k}|{text}"), "||"],
+        [f"{line}|" for line in CLEAN],
+        ['"u{}"|"{}"'.format(k, text.replace('"', '""')) for k, text in enumerate(TEXTS)],
         ["Text|File Name", *lines("{text}|u{k}.wav")],
     ],
 )
@@ -54,6 +57,38 @@ def test_a_speaker_column_is_never_taken_for_text(folder, form):
     assert [(item["speaker"], item["text"]) for item in opened(folder, lines(form))] == list(
         zip("abab", TEXTS, strict=True)
     )
+
+
+@pytest.mark.parametrize("names", [["Mary Ann", "Al Bo"], ["小明", "小红"]])
+def test_speakers_who_read_the_same_prompts(folder, names):
+    prompts = ["Please call Stella at once.", "Ask her to bring these things."]
+    corpus = opened(folder, [f"u{k}|{prompts[k // 2]}|{names[k % 2]}" for k in range(4)])
+    assert (corpus[3]["text"], corpus[3]["speaker"]) == (prompts[1], names[1])
+
+
+def test_a_normalised_column_that_is_mostly_blank(folder):
+    corpus = opened(
+        folder, ["u0|No change here.|", "u1|Dr. No is in.|Doctor No is in.", "u2|Nor here.|", "u3|Or here.|"]
+    )
+    assert [item["text"] for item in corpus][:2] == ["No change here.", "Doctor No is in."]
+    assert "speaker" not in corpus.fields
+
+
+def test_a_third_column_of_other_words_is_not_taken_for_the_text(folder):
+    with pytest.raises(mf.MelfeedError, match="cannot tell"):
+        opened(folder, ["u0|good morning|guten Morgen", "u1|thank you|danke schön"])
+
+
+def test_numbered_speakers_and_weights_are_numbers(folder):
+    corpus = opened(folder, ["id|speaker|weight|text", "u0|10|0.5|a", "u1|2|1|b"])
+    assert [(item["speaker"], item["weight"]) for item in corpus] == [(10, 0.5), (2, 1)]
+    with pytest.raises(mf.MelfeedError, match=r"(?s)line 2: u0: its speaker is ''"):
+        opened(folder, ["id|speaker|text", "u0||a"])
+
+
+def test_two_paths_never_read_one_file(folder):
+    with pytest.raises(mf.MelfeedError, match=r"line 2: .* lead to the same file"):
+        opened(folder, ["/old/al/u0.wav|one", "/old/bo/u0.wav|two"])
 
 
 def test_ambiguous_columns_must_be_named(folder):

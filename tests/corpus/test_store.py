@@ -12,7 +12,7 @@ from hypothesis.extra import numpy as arrays
 from samples import aligned_items, assert_same, snapshot
 
 import melfeed as mf
-from melfeed.corpus import writer
+from melfeed.corpus import field_writer, writer
 from melfeed.corpus.arrays import LazyArrays
 from melfeed.corpus.columns import Texts
 from melfeed.corpus.table import Table
@@ -33,7 +33,7 @@ def any_items(draw):
 @settings(max_examples=40)
 @given(any_items(), st.sampled_from([1, 20, 2**20]))
 def test_any_items_survive_a_store(items, shard_bytes):
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(writer, "SEGMENT_BYTES", shard_bytes):
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(field_writer, "SEGMENT_BYTES", shard_bytes):
         mf.from_items(items).save(Path(folder, "store"))
         for found, item in zip(mf.open(Path(folder, "store")), items, strict=True):
             assert_same(found, item)
@@ -42,7 +42,7 @@ def test_any_items_survive_a_store(items, shard_bytes):
 
 @pytest.fixture
 def store(tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "SEGMENT_BYTES", 900)
+    monkeypatch.setattr(field_writer, "SEGMENT_BYTES", 900)
     mf.from_items(aligned_items(speaker=lambda k: "ab"[k % 2])).save(tmp_path / "store")
     return tmp_path / "store"
 
@@ -66,7 +66,7 @@ def test_batches_span_shards_and_views_save_their_speaker_ids(store, tmp_path):
 
 
 def test_mixed_types_are_widened_not_cut(tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "SEGMENT_BYTES", 1)
+    monkeypatch.setattr(field_writer, "SEGMENT_BYTES", 1)
     ids, values = Texts.of("ab"), [np.array([0.5], np.float32), np.array([1 + 2**-40])]
     corpus = mf.Corpus(Table.of(ids, {"x": LazyArrays("x", ids, values.__getitem__, np.array([1, 1]))}))
     assert [item["x"][0] for item in corpus.save(tmp_path / "store")] == [0.5, 1 + 2**-40]

@@ -23,7 +23,9 @@ def test_each_frame_belongs_to_the_interval_that_holds_its_centre(name, pieces, 
     spans = [(label, *span) for (_, label), span in zip(pieces, pairwise(edges), strict=True) if label is not None]
     starts, ends = (np.array([span[side] for span in spans]) / grid.rate for side in (1, 2))
 
-    symbols, durations = phone_durations([span[0] for span in spans], starts, ends, edges[-1] / grid.rate, frames, grid)
+    symbols, durations, _ = phone_durations(
+        [span[0] for span in spans], starts, ends, edges[-1] / grid.rate, frames, grid
+    )
 
     owners = np.searchsorted(edges, CENTRES[name](np.arange(frames)), side="right").clip(1, len(pieces)) - 1
     assert np.repeat(symbols, durations).tolist() == [pieces[k][1] or "sil" for k in owners]

@@ -7,8 +7,9 @@ import soundfile
 from samples import RATE, aligned_items, assert_same, snapshot, tone, write_recordings, write_textgrid
 
 import melfeed as mf
-from melfeed.corpus import writer
+from melfeed.corpus import field_writer
 from melfeed.demo.voice import write_corpus
+from melfeed.recipes import RECIPES
 
 
 @pytest.fixture
@@ -23,7 +24,7 @@ def prepared(folder, name="store", **options):
 
 
 def test_known_phones_timing_and_pitch_are_recovered(tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "SEGMENT_BYTES", 500)
+    monkeypatch.setattr(field_writer, "SEGMENT_BYTES", 500)
     truth = write_corpus(tmp_path / "corpus", 9)
     store = prepared(tmp_path, alignments=tmp_path / "corpus" / "TextGrid")
     assert store.ids == list(truth)
@@ -106,16 +107,17 @@ def test_another_preset_gets_its_own_statistics(folder):
     prepared(folder)
     output = io.StringIO()
     assert prepared(folder, features="vocos", output=output).frontend.statistics["mel"].mean.shape == (100,)
-    assert "changed since the last run" in output.getvalue()
+    assert "the units of energy, mel changed" in output.getvalue()
 
 
 def test_a_checkpoints_frontend_is_followed(folder):
     frontend = prepared(folder, features="tacotron2").frontend
     frontend.save(folder / "frontend.json")
-    write_textgrid(folder / "grids" / "c004.TextGrid", [(0, 0.5, "zh")])
     store = prepared(folder, "more", frontend=folder / "frontend.json")
     assert store.frontend == frontend
-    assert [(f.id, f.rule, "'zh'" in f.message) for f in store.left_out] == [("c004", "E28", True)]
+    write_textgrid(folder / "grids" / "c004.TextGrid", [(0, 0.5, "zh")])
+    with pytest.raises(mf.MelfeedError, match=r"lacks 'zh' \(in c004\)"):
+        prepared(folder, "more", frontend=folder / "store")
     with pytest.raises(mf.MelfeedError, match=r"frontend= differs .* in framing"):
         prepared(folder, "other", frontend=frontend, features="hifigan")
 
@@ -138,6 +140,7 @@ FAULTS = {
     "no alignment": (lambda f: grid(f).unlink(), "no c007.TextGrid"),
     "cut alignment": (lambda f: grid(f).write_text(grid(f).read_text()[:-12]), "c007.TextGrid"),
     "two alignments": (lambda f: write_textgrid(f / "grids" / "old" / "c007.TextGrid", [(0, 0.5, "b")]), "several"),
+    "words alone": (lambda f: grid(f).write_text(grid(f).read_text().replace("phones", "words")), "tier="),
     "no phones": (lambda f: write_textgrid(grid(f), [(0, 0.5, "")]), "no labelled interval"),
     "long alignment": (
         lambda f: write_textgrid(grid(f), [(0, 0.55, "b")]),
@@ -203,7 +206,7 @@ def test_it_never_writes_into_the_source_or_over_other_files(folder):
     ("options", "message"),
     [
         ({"alignments": None}, "needs durations, pitch, energy.*alignments="),
-        ({"alignments": "nowhere"}, "is not a folder"),
+        ({"alignments": "nowhere"}, "does not exist"),
         ({"recipe": "fastspeech"}, "Did you mean 'fastspeech2'"),
         ({"features": "hifi-gan"}, "Did you mean 'hifigan'"),
         ({"pitch": {"fmin": 500, "fmax": 100}}, "fmin=500"),
@@ -220,21 +223,28 @@ def test_bad_options_are_refused_before_any_work(folder, options, message):
     assert not (folder / "store").exists()
 
 
-@pytest.mark.parametrize(
-    ("recipe", "key", "shape"),
-    [
-        ("tacotron2", "speech", (44, 80)),
-        ("transformer-tts", "speech", (41, 80)),
-        ("vits", "speech", (11025,)),
-        ("mtts", "mels", (44, 80)),
-        ("ernie-sat", "speech", (41, 80)),
-        ("ernie-sat-waveform", "speech", (41, 80)),
-        ("deepvoice3", "linear", (513, 1, 52)),
-        ("asr", "input1", (48, 80)),
-    ],
-)
-def test_other_recipes_get_their_own_systems_features(folder, recipe, key, shape):
-    assert mf.collate(prepared(folder, recipe=recipe), recipe, [0])[key].shape == (1, *shape)
+FROM_RECORDINGS = {  # the key of each recipe's main array, and its shape for half a second
+    "fastspeech2": ("speech", (43, 80)),
+    "tacotron2": ("speech", (44, 80)),
+    "transformer-tts": ("speech", (41, 80)),
+    "speedyspeech": ("feats", (41, 80)),
+    "vits": ("speech", (11025,)),
+    "mtts": ("mels", (44, 80)),
+    "ernie-sat": ("speech", (41, 80)),
+    "ernie-sat-waveform": ("speech", (41, 80)),
+    "deepvoice3": ("linear", (513, 1, 52)),
+    "singing": ("mel_target", (83, 80)),
+    "asr": ("input1", (48, 80)),
+    "vocoder": ("audio", (8192,)),
+}
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_recordings_reach_every_recipe_with_its_own_systems_features(tmp_path, recipe):
+    write_recordings(tmp_path, 2)
+    key, shape = FROM_RECORDINGS[recipe]
+    (batch,) = mf.Loader(prepared(tmp_path, recipe=recipe), recipe, batch_size=2, train=False)
+    assert batch[key].shape == (2, *shape)
 
 
 def test_without_alignments_tokens_are_characters(folder):
@@ -247,6 +257,7 @@ def test_without_alignments_tokens_are_characters(folder):
 def test_supplied_fields_are_kept_and_checked(tmp_path):
     items = list(aligned_items(40, language=lambda k: "en"))
     items[1]["mel"][0, 0], items[2]["pitch"] = np.inf, items[2]["pitch"][1:]
-    store = mf.prepare(mf.from_items(items), tmp_path, recipe="fastspeech2", quiet=True)
-    assert [(finding.id, finding.rule) for finding in store.left_out] == [("u001", "E20"), ("u002", "E22")]
+    items[3]["durations"] += 1
+    store = mf.prepare(mf.from_items(items), tmp_path, recipe="fastspeech2", max_rejected=0.1, quiet=True)
+    assert {finding.id: finding.rule for finding in store.left_out} == {"u001": "E20", "u002": "E22", "u003": "E24"}
     assert_same(store[0], items[0])

@@ -13,7 +13,7 @@ import pyarrow as pa
 import xxhash
 
 from melfeed.corpus.columns import Texts
-from melfeed.corpus.documents import PARTIAL
+from melfeed.corpus.documents import replace_file
 from melfeed.corpus.padding import Array, Integers
 from melfeed.errors import DataError
 
@@ -29,29 +29,36 @@ def _flat(values: Array) -> Any:
 def _write(folder: Path, stem: str, arrays: Mapping[str, Any]) -> tuple[Entry, list[int]]:
     """Write a file. Return its record, and where its last column's buffers lie in it."""
     stem = re.sub(r"[^A-Za-z0-9_]", "_", stem)[:40]
-    partial = folder / f"{stem}{PARTIAL}"
     batch = pa.record_batch(list(arrays.values()), names=list(arrays))
-    try:
-        with partial.open("wb", buffering=0) as file:
-            with pa.OSFile(str(partial), "wb") as sink, pa.ipc.new_file(sink, batch.schema) as writer:
-                writer.write_batch(batch)
-            os.fsync(file.fileno())
-        with pa.memory_map(str(partial)) as source:
-            whole = source.read_buffer()
-        buffers = pa.ipc.open_file(whole).get_batch(0).columns[-1].buffers()
-        places = [buffer.address - whole.address if buffer else 0 for buffer in buffers]
-        checksum = xxhash.xxh3_64_hexdigest(whole)
-        entry = {"name": f"{stem}-{checksum}.arrow", "bytes": whole.size, "xxh3": checksum, "rows": len(batch)}
-        partial.replace(folder / entry["name"])
-    finally:
-        partial.unlink(missing_ok=True)
-    return entry, places
+    memory = np.empty(pa.ipc.get_record_batch_size(batch) + 2 * batch.schema.serialize().size + 1024, np.uint8)
+    sink = pa.FixedSizeBufferWriter(pa.py_buffer(memory))
+    with pa.ipc.new_file(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    content = memory[: sink.tell()].data
+    checksum = xxhash.xxh3_64_hexdigest(content)
+    path = folder / f"{stem}-{checksum}.arrow"
+    if not _holds(path, checksum):
+        replace_file(path, content)
+    whole = pa.py_buffer(content)
+    buffers = pa.ipc.open_file(whole).get_batch(0).columns[-1].buffers()
+    places = [buffer.address - whole.address if buffer else 0 for buffer in buffers]
+    return {"name": path.name, "bytes": whole.size, "xxh3": checksum, "rows": len(batch)}, places
+
+
+def _holds(path: Path, checksum: str) -> bool:
+    return path.is_file() and xxhash.xxh3_64_hexdigest(path.read_bytes()) == checksum
+
+
+def is_whole(folder: Path, entry: Entry) -> bool:
+    """Whether a file is there, with its recorded size."""
+    path = folder / Path(entry["name"]).name
+    return path.is_file() and path.stat().st_size == entry["bytes"]
 
 
 def _map(folder: Path, entry: Entry) -> Any:
     path = folder / Path(entry["name"]).name
     try:
-        with pa.memory_map(str(path)) as source:
+        with pa.memory_map(os.fsencode(path)) as source:
             whole = source.read_buffer()
     except OSError as error:
         raise _damaged(folder, entry, f"cannot be opened ({error})") from None
@@ -66,14 +73,14 @@ def _damaged(folder: Path, entry: Entry, reason: str) -> DataError:
     )
 
 
-def write_index(folder: Path, columns: Mapping[str, Texts | Array]) -> Entry:
-    """Write the file of ids, single values and lengths."""
+def write_index(folder: Path, stem: str, columns: Mapping[str, Texts | Array]) -> Entry:
+    """Write a file of one string or number for each utterance in each column."""
     arrays = {name: c.to_arrow() if isinstance(c, Texts) else _flat(c) for name, c in columns.items()}
-    return _write(folder, "index", arrays)[0]
+    return _write(folder, stem, arrays)[0]
 
 
 def read_index(folder: Path, entry: Entry, dtypes: Mapping[str, str]) -> dict[str, Texts | Array]:
-    """Map the index. `dtypes` names the columns whose type Arrow does not keep."""
+    """Map a file that `write_index` wrote. `dtypes` names the columns whose type Arrow does not keep."""
     whole = _map(folder, entry)
     if xxhash.xxh3_64_hexdigest(whole) != entry["xxh3"]:
         raise _damaged(folder, entry, "does not match its checksum")

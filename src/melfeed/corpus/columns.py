@@ -1,13 +1,16 @@
 """Columns of one number or one string for each utterance."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from melfeed.corpus.padding import Array, Integers
+from melfeed.errors import DataError
 
 
 class Column(ABC):
@@ -16,6 +19,11 @@ class Column(ABC):
     @abstractmethod
     def get(self, row: int) -> Any:
         """One utterance's value."""
+
+    def stamp(self, row: int) -> int:
+        """A number that changes when the value does. Columns of files give one without reading them."""
+        value = self.get(row)
+        return digest(value if isinstance(value, np.ndarray) else repr(value).encode())
 
 
 class Numbers(Column):
@@ -53,7 +61,10 @@ class Texts(Column):
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> "Texts":
-        encoded = [text.encode() for text in texts]
+        try:
+            encoded = [text.encode() for text in texts]
+        except UnicodeEncodeError as error:
+            raise DataError(f"{error.object!r:.80} is not Unicode text. Decode it, or rename its file.") from None
         return cls(offsets_of([len(text) for text in encoded]), b"".join(encoded))
 
     def __len__(self) -> int:
@@ -96,6 +107,23 @@ class Texts(Column):
         encoded = self.to_arrow().dictionary_encode()
         codes = np.frombuffer(encoded.indices.buffers()[1] or b"", np.int32, len(self))
         return codes, encoded.dictionary.to_pylist()
+
+
+def digest(content: Array | bytes) -> int:
+    """A 63-bit hash of bytes, or of an array with its type and shape."""
+    if isinstance(content, bytes):
+        return xxhash.xxh3_64_intdigest(content) >> 1
+    layout = xxhash.xxh3_64_intdigest(f"{content.dtype.str}{content.shape}".encode())
+    return xxhash.xxh3_64_intdigest(np.ascontiguousarray(content).reshape(-1).view(np.uint8).data, layout) >> 1
+
+
+def file_stamp(path: str) -> int:
+    """A number that changes when a file is written or replaced, even by one of the same size and date."""
+    try:
+        status = os.stat(path)  # noqa: PTH116  (a Path would cost more than the call)
+    except (OSError, ValueError):
+        return 0
+    return digest(b"%d %d %d %d" % (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
 
 
 def offsets_of(lengths: Integers | list[int]) -> Integers:

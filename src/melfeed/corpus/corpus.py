@@ -1,22 +1,23 @@
 """The `Corpus`: utterances with named fields, whatever files they came from."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from numbers import Integral
 from os import PathLike
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from melfeed.corpus.columns import Texts
+from melfeed.corpus.computed import with_field
 from melfeed.corpus.fields import Field
 from melfeed.corpus.findings import Finding
 from melfeed.corpus.frontend import Frontend
 from melfeed.corpus.padding import Integers
 from melfeed.corpus.table import Table
 from melfeed.errors import OptionError, UnknownKeyError, listing, unknown_choice
+from melfeed.options import as_path
 
 TRAIN = "train"
 
@@ -52,10 +53,7 @@ class Corpus:
 
     def __getitem__(self, key: int | str) -> dict[str, Any]:
         """One utterance's id and raw fields, by position or by id. Its arrays are the caller's own."""
-        row = self._row(key)
-        values = {name: column.get(row) for name, column in self.table.columns.items()}
-        own = {name: value.copy() for name, value in values.items() if isinstance(value, np.ndarray)}
-        return {"id": self.table.ids.get(row), **values, **own}
+        return self.table.item(self._row(key))
 
     @cached_property
     def ids(self) -> list[str]:
@@ -109,11 +107,32 @@ class Corpus:
         codes, names = column.labels
         return Corpus(self.table, self.rows[codes[self.rows] == names.index(name)])
 
+    def with_field(
+        self,
+        name: str,
+        function: Callable[[dict[str, Any]], Any],
+        *,
+        version: str,
+        pad: float = 0,
+        axis: str | None = None,
+    ) -> "Corpus":
+        """A view with one more field: the time-major array that `function` returns for an utterance's dict.
+
+        The function runs on threads, whenever the array is needed; `prepare` stores its results, and calls it again
+        only for changed utterances or a new `version`. The field has an axis of its own unless `axis` names one.
+
+        >>> import melfeed as mf
+        >>> corpus = mf.from_items([{"id": "a", "text": "hi"}])
+        >>> corpus.with_field("bytes", lambda item: list(item["text"].encode()), version="1")["a"]["bytes"]
+        array([104, 105])
+        """
+        return Corpus(with_field(self.table, name, function, version, pad, axis), self.rows)
+
     def save(self, path: str | PathLike[str]) -> "Corpus":
         """Pack the corpus, as it is, into a store, and open that. It gives the same batches, faster."""
         from melfeed.corpus.writer import save
 
-        return Corpus(save(self.table, self.rows, Path(path)))
+        return Corpus(save(self.table, self.rows, as_path("path", path)))
 
     def rows_of(self, which: Iterable[Any]) -> Integers:
         """The table's rows for ids, positions or a mask."""

@@ -11,6 +11,8 @@ from melfeed.errors import DataError, MelfeedError
 from melfeed.io.lines import read_text
 
 PARTIAL = ".partial"
+MANIFEST = "melfeed.json"
+STORE, STORE_VERSION = "melfeed store", 1
 
 
 @contextmanager
@@ -35,19 +37,32 @@ def parsing(path: Path) -> Iterator[None]:
         raise DataError(f"{path} is damaged ({error!r}). Restore it from a copy, or make it again.") from None
 
 
-def write_document(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
-    """Replace `path`, so that a reader sees the old file or the new one, whole."""
-    text = json.dumps({"format": kind, "version": version, **content}, ensure_ascii=False, indent=1)
+def replace_file(path: Path, content: bytes | memoryview) -> None:
+    """Write a file so that a reader sees the old one or the new one, whole, even after a crash."""
     partial = path.with_name(f"{path.name}.{os.getpid()}{PARTIAL}")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_document(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
+    """Write a document, unless the file holds exactly that already."""
+    text = json.dumps({"format": kind, "version": version, **content}, ensure_ascii=False, indent=1) + "\n"
+    data = text.encode(errors="backslashreplace")
     with writing(path):
-        try:
-            with partial.open("w", encoding="utf-8") as file:
-                file.write(text + "\n")
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        if not (path.is_file() and path.read_bytes() == data):
+            replace_file(path, data)
+
+
+def read_start(path: Path) -> bytes:
+    """Enough of a file to hold a document's kind."""
+    with path.open("rb") as file:
+        return file.read(256)
 
 
 def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:

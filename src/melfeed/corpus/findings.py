@@ -5,7 +5,7 @@ from typing import Literal
 
 # The codes that are found outside the table of rules too: by readers, and by `prepare`.
 UNVOICED, NOT_FINITE, UNEQUAL, UNREADABLE, NO_TOKENS = "E18", "E20", "E22", "E23", "E25"
-MALFORMED, MISALIGNED, UNKNOWN_SYMBOL = "E26", "E27", "E28"
+TOO_LONG, WRONG_SUM, MALFORMED, MISALIGNED, UNKNOWN_SYMBOL = "E14", "E24", "E26", "E27", "E28"
 
 
 @dataclass(frozen=True)

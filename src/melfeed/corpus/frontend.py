@@ -3,17 +3,27 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from os import PathLike
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from melfeed.corpus.documents import parsing, read_document, write_document
+from melfeed.corpus.documents import (
+    MANIFEST,
+    STORE,
+    STORE_VERSION,
+    parsing,
+    read_document,
+    read_start,
+    write_document,
+    writing,
+)
 from melfeed.corpus.statistics import Statistics
 from melfeed.errors import OptionError, listing
 from melfeed.features.presets import Preset, preset
-from melfeed.text.vocabulary import Vocabulary
+from melfeed.options import as_path
+from melfeed.text.tokenizers import are_ids, streams_of, tokenizer_of
+from melfeed.text.vocabulary import Vocabulary, with_blanks
 
 T = TypeVar("T")
 
@@ -36,11 +46,21 @@ class Frontend:
     statistics: Mapping[str, Statistics] = field(default_factory=dict)
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
-    def encode(self, text: str | Iterable[str], field: str = "tokens") -> NDArray[np.int64]:
-        """The ids of a list of symbols, or of a string: its characters, or its phones between spaces."""
-        vocabulary = _entry("vocabulary", self.vocabularies, field)
-        by_character = self.settings.get(field, {}).get("unit") == "character"
-        return vocabulary.encode(text.split() if isinstance(text, str) and not by_character else text)
+    def encode(self, text: str | Iterable[str], field: str = "tokens", *, tokenizer: Any = None) -> NDArray[np.int64]:
+        """The ids that a batch holds for a text, or for a list of symbols.
+
+        Text is cut as `prepare` cut it; where tokens are phones, it is phones between spaces. A `tokenizer` of your
+        own is not saved, so pass it again.
+        """
+        settings = self.settings.get("tokens", {}) if field in ("tokens", "tones") else {}
+        if isinstance(text, str):
+            text = tokenizer_of(tokenizer or settings.get("tokenizer") or "phones").split(text)
+        if are_ids(tokens := list(text)):
+            ids = np.array(tokens, np.int64)
+        else:
+            streams = streams_of(tokens, self.vocabularies.get("tokens"), settings)
+            ids = _entry("vocabulary", self.vocabularies, field).encode(streams.get(field, tokens))
+        return with_blanks(ids) if settings.get("add_blank") else ids
 
     def decode(self, ids: ArrayLike, field: str = "tokens") -> list[str]:
         """The symbols of one sequence of ids."""
@@ -77,14 +97,21 @@ class Frontend:
         return found
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write one small JSON file."""
-        write_document(Path(path), _KIND, _VERSION, self.to_json())
+        """Write one small JSON file. An existing file is replaced only if it is empty or a frontend."""
+        file = as_path("path", path)
+        with writing(file):
+            if file.is_file() and (start := read_start(file)) and _KIND.encode() not in start:
+                raise OptionError(f"{file} exists and is not a frontend, so it is left alone. Name a new file.")
+        write_document(file, _KIND, _VERSION, self.to_json())
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Frontend":
-        """Read a file that `save` wrote."""
-        with parsing(Path(path)):
-            return cls.from_json(read_document(Path(path), _KIND, _VERSION))
+        """Read a file that `save` wrote, or the frontend of a store."""
+        file = as_path("frontend", path)
+        with parsing(file):
+            if file.is_dir():
+                return cls.from_json(read_document(file / MANIFEST, STORE, STORE_VERSION)["frontend"])
+            return cls.from_json(read_document(file, _KIND, _VERSION))
 
     def to_json(self) -> dict[str, Any]:
         return {

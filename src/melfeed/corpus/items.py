@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from melfeed.corpus.arrays import Arrays, PackedArrays, shape_mismatch
-from melfeed.corpus.audio import AudioFiles, mono
+from melfeed.corpus.audio import AudioFiles, Channels, mono
 from melfeed.corpus.columns import Column, Numbers, Texts
 from melfeed.corpus.corpus import Corpus
 from melfeed.corpus.fields import FRAME, TOKEN, Field
 from melfeed.corpus.frontend import Frontend
 from melfeed.corpus.padding import Array
 from melfeed.corpus.table import Table
-from melfeed.errors import DataError, listing
+from melfeed.errors import DataError, OptionError, listing
 from melfeed.text.vocabulary import PAD, Vocabulary
 
 _OTHER_NAMES = {"sample_rate": "rate", "sampling_rate": "rate"}
@@ -44,6 +44,8 @@ def from_items(items: Iterable[Mapping[str, Any]], *, frontend: Frontend | None 
         if name == "audio" and isinstance(column[0], str):
             paths = [Path(path).absolute() for path in _all_of(str, name, ids, column)]
             columns |= AudioFiles(texts, paths.__getitem__).columns()
+        elif name == "audio" and any(np.ndim(samples) == 2 for samples in column):
+            columns[name] = Channels(texts, _all_of(np.ndarray, name, ids, column))
         elif name not in columns:
             columns[name] = column_of(name, ids, column, vocabularies)
     frontend = replace(frontend, vocabularies=vocabularies)
@@ -70,6 +72,8 @@ def _collect(items: Iterable[Mapping[str, Any]]) -> tuple[list[str], dict[str, l
     positions: dict[str, int] = {}
     values: dict[str, list[Any]] = {}
     keys: set[str] = set()
+    if not isinstance(items, Iterable):
+        raise OptionError(f"items={items!r:.60} must be a list, or another iterable, of dicts.")
     for position, item in enumerate(items):
         given = item.get("id") if isinstance(item, Mapping) else None
         if not isinstance(given, str | Integral) or given == "":
@@ -83,6 +87,8 @@ def _collect(items: Iterable[Mapping[str, Any]]) -> tuple[list[str], dict[str, l
                 f"it differs from other items in {listing(odd)}. Give all the same named fields.", utterance
             )
         fields = {_OTHER_NAMES.get(name, name): value for name, value in item.items() if name != "id"}
+        if len(fields) < len(item) - 1:
+            raise DataError("it gives its rate under two names. Keep 'rate'.", utterance)
         for name, value in fields.items():
             values.setdefault(name, []).append(_plain(name, value, utterance))
     return list(positions), values
@@ -110,7 +116,7 @@ def _samples(array: Array, utterance: str) -> Array:
         raise DataError(f"its audio is {array.dtype}. Give floats in [-1, 1], or int16.", utterance)
     if array.ndim > 2 or (array.ndim == 2 and not 0 < array.shape[1] <= _MOST_CHANNELS):
         raise DataError(f"its audio has shape {array.shape}. Give (samples,) or (samples, channels).", utterance)
-    return mono(array)
+    return mono(array) if array.ndim == 1 else array
 
 
 def _all_of(kind: Any, name: str, ids: list[str], values: list[Any]) -> list[Any]:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from melfeed.corpus.arrays import PackedArrays
-from melfeed.corpus.arrow_files import Shard, read_index
+from melfeed.corpus.arrow_files import Entry, Shard, read_index
 from melfeed.corpus.columns import Column, Numbers, Texts
-from melfeed.corpus.documents import parsing, read_document
+from melfeed.corpus.documents import MANIFEST, STORE, STORE_VERSION, parsing, read_document
 from melfeed.corpus.fields import Field
 from melfeed.corpus.findings import Finding
 from melfeed.corpus.frontend import Frontend
@@ -16,13 +16,10 @@ from melfeed.corpus.padding import Integers
 from melfeed.corpus.table import Table
 from melfeed.errors import DataError
 
-MANIFEST = "melfeed.json"
-KIND, VERSION = "melfeed store", 1
-
 
 def read_manifest(folder: Path) -> dict[str, Any] | None:
     """The manifest, or None for a store whose first writing never finished."""
-    manifest = read_document(folder / MANIFEST, KIND, VERSION)
+    manifest = read_document(folder / MANIFEST, STORE, STORE_VERSION)
     return None if manifest.get("unfinished") else manifest
 
 
@@ -53,6 +50,12 @@ def open_store(folder: Path) -> Table:
             tuple(Finding(**finding) for finding in manifest["left_out"]),
             tuple(manifest["notes"]),
         )
+
+
+def files_of(column: Column | None) -> list[Entry]:
+    """The records of the files that a column of a store maps. Any other column has none."""
+    segments = column.segments if isinstance(column, PackedArrays) else []
+    return [shard.entry for _, shard in segments if isinstance(shard, Shard)]
 
 
 def length_column(field: str) -> str:

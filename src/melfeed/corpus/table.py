@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from melfeed.corpus.arrays import Arrays
-from melfeed.corpus.audio import AudioFiles, Recording, mono
+from melfeed.corpus.audio import AudioFiles, Channels, Recording, Span, recording_of
 from melfeed.corpus.columns import Column, Numbers, Texts
 from melfeed.corpus.fields import Field, array_field
 from melfeed.corpus.findings import Finding
@@ -65,14 +65,27 @@ class Table:
             raise OptionError(f"the field {name!r} holds one value for each utterance, where an array is needed.")
         return column
 
-    def recording(self, row: int) -> Recording:
-        """One utterance's `audio`, with its rate."""
+    def item(self, row: int) -> dict[str, Any]:
+        """One utterance's id and fields, with arrays that are the caller's own."""
+        values = {name: column.get(row) for name, column in self.columns.items()}
+        own = {name: value.copy() for name, value in values.items() if isinstance(value, np.ndarray)}
+        return {"id": self.ids.get(row), **values, **own}
+
+    def recording(self, row: int, channel: int | None = None, span: Span | None = None) -> Recording:
+        """One utterance's `audio` with its rate: a channel or the mix, whole or for a span of seconds."""
         column = self.arrays("audio")
         if isinstance(column, AudioFiles):
-            return column.recording(row)
+            return recording_of(*column.sound(row, span), channel)
+        samples, rate = column.sounds[row] if isinstance(column, Channels) else column.get(row), self.rate(row)
+        part = samples if span is None else samples[round(span[0] * rate) : round(span[1] * rate)]
+        return recording_of(part, rate, channel)
+
+    def rate(self, row: int) -> int:
+        """The rate of one utterance's `audio`."""
         if "rate" not in self.columns:
             raise OptionError("the corpus has audio of unknown rate. Give each item a 'rate', in Hz.")
-        return Recording(mono(column.get(row)), self.columns["rate"].get(row))
+        rate: int = self.columns["rate"].get(row)
+        return rate
 
     @property
     def multi_speaker(self) -> bool:

@@ -1,92 +1,29 @@
 """Writing a store. Nothing that a reader can see changes until the manifest is replaced."""
 
-import array
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from filelock import FileLock, Timeout
 
-from melfeed.corpus.arrays import SEGMENT_BYTES, Arrays, PackedArrays, pack, shape_mismatch
-from melfeed.corpus.arrow_files import Entry, write_index, write_shard
+from melfeed.corpus.arrays import Arrays, PackedArrays
+from melfeed.corpus.arrow_files import write_index
 from melfeed.corpus.columns import Numbers, Texts
-from melfeed.corpus.documents import PARTIAL, write_document, writing
+from melfeed.corpus.documents import MANIFEST, PARTIAL, STORE, STORE_VERSION, parsing, write_document, writing
+from melfeed.corpus.field_writer import FieldWriter
 from melfeed.corpus.fields import Field
 from melfeed.corpus.findings import Finding
 from melfeed.corpus.frontend import Frontend
 from melfeed.corpus.padding import Array, Integers
-from melfeed.corpus.store import KIND, MANIFEST, VERSION, length_column, open_store, read_manifest, stored_arrays
+from melfeed.corpus.store import length_column, open_store, read_manifest
 from melfeed.corpus.table import Table
-from melfeed.errors import DataError, OptionError
+from melfeed.errors import DataError, OptionError, listing
 from melfeed.threads import core_count, ordered_map
 
 _LOCK = "melfeed.lock"
-
-
-class FieldWriter:
-    """The files of one array field, written as utterances arrive."""
-
-    def __init__(self, folder: Path, name: str, ids: list[str]) -> None:
-        self._folder, self._name, self._ids = folder, name, ids
-        self._lengths = array.array("q")
-        self._waiting: list[Array] = []
-        self._waiting_bytes = 0
-        self._files: list[Entry] = []
-        self._dtype: np.dtype[Any] = np.dtype(np.int64)
-        self._item_shape: tuple[int, ...] = ()
-        self._has_values = False
-
-    def check(self, values: Array) -> None:
-        if len(values) and self._has_values and values.shape[1:] != self._item_shape:
-            raise DataError(shape_mismatch(self._name, values, self._item_shape))
-        if values.dtype.kind not in "biuf":
-            raise DataError(f"its {self._name} is {values.dtype}. A store holds real numbers and booleans.")
-
-    def add(self, values: Array) -> None:
-        if not self._has_values:  # empty arrays say little of type and shape, so those wait for the first value
-            self._dtype, self._item_shape, self._has_values = values.dtype, values.shape[1:], len(values) > 0
-        elif len(values) and not np.can_cast(values.dtype, self._dtype):
-            self.rewrite(lambda old: old, np.result_type(values.dtype, self._dtype))
-        self._lengths.append(len(values))
-        self._waiting.append(values)
-        self._waiting_bytes += values.nbytes
-        if self._waiting_bytes >= SEGMENT_BYTES:
-            self.flush()
-
-    def flush(self) -> None:
-        if self._waiting:
-            self._files.append(self._write(len(self._lengths) - len(self._waiting), self._waiting))
-            self._waiting, self._waiting_bytes = [], 0
-
-    def _write(self, first: int, arrays: Sequence[Array], change: Callable[[Array], Array] | None = None) -> Entry:
-        offsets, values = pack(arrays, self._dtype, self._item_shape)
-        ids = Texts.of(self._ids[first : first + len(arrays)])
-        return write_shard(self._folder, self._name, ids, offsets, change(values) if change else values)
-
-    def rewrite(self, change: Callable[[Array], Array], dtype: np.dtype[Any]) -> None:
-        """Write every value so far again, changed, a file at a time."""
-        column, first = self.column(), 0
-        self._dtype = dtype
-        for position, entry in enumerate(self._files):
-            arrays = [column.get(row) for row in range(first, first + entry["rows"])]
-            self._files[position] = self._write(first, arrays, change)
-            first += entry["rows"]
-
-    @property
-    def lengths(self) -> Integers:
-        return np.array(self._lengths, np.int64)
-
-    def record(self) -> dict[str, Any]:
-        """What the manifest says of these files."""
-        self.flush()
-        return {"dtype": self._dtype.name, "shape": self._item_shape, "files": list(self._files)}
-
-    def column(self) -> PackedArrays:
-        """The arrays so far, read back from their files."""
-        return stored_arrays(self._folder, self.record(), self.lengths)
+_OWN_FILE = re.compile(rf"\w*-[0-9a-f]{{16}}\.arrow(\.\d+\{PARTIAL})?")
 
 
 class StoreWriter:
@@ -97,18 +34,27 @@ class StoreWriter:
         self.ids: list[str] = []
         self.arrays: dict[str, FieldWriter] = {}
 
-    def add(self, utterance: str, arrays: Mapping[str, Array]) -> None:
-        """Add one utterance, or raise a `DataError` and add nothing of it."""
+    def field(self, name: str) -> FieldWriter:
+        if name not in self.arrays:
+            earlier = self.previous.columns.get(name) if self.previous else None
+            self.arrays[name] = FieldWriter(self.folder, name, self.ids, earlier)
+        return self.arrays[name]
+
+    def add(self, utterance: str, arrays: Mapping[str, Array], kept: Iterable[str] = (), earlier_row: int = -1) -> None:
+        """Add one utterance, or raise a `DataError` and add nothing of it.
+
+        The `kept` fields are those of a row of the previous store.
+        """
         try:
             for name, values in arrays.items():
-                if name not in self.arrays:
-                    self.arrays[name] = FieldWriter(self.folder, name, self.ids)
-                self.arrays[name].check(values)
+                self.field(name).check(values)
         except DataError as error:
             raise DataError(error, utterance) from None
         self.ids.append(utterance)
         for name, values in arrays.items():
             self.arrays[name].add(values)
+        for name in kept:
+            self.field(name).keep(earlier_row)
 
     def commit(
         self,
@@ -117,26 +63,37 @@ class StoreWriter:
         frontend: Frontend,
         left_out: Sequence[Finding],
         notes: Sequence[str],
+        work: Mapping[str, Texts | Array] | None = None,
+        absent: Mapping[str, str] | None = None,
     ) -> None:
-        """Make these utterances the store. `values` holds the fields that are not arrays."""
+        """Make these utterances the store. `values` holds the fields that are not arrays.
+
+        `work` holds the columns by which a later `prepare` knows what it need not do again, and `absent` the
+        splits of held-out utterances that the store once had.
+        """
         records = {name: writer.record() for name, writer in self.arrays.items()}
         records |= {name: {"dtype": "text" if isinstance(v, Texts) else v.dtype.name} for name, v in values.items()}
-        lengths = {length_column(name): writer.lengths for name, writer in self.arrays.items()}
+        lengths = {length_column(name): self.arrays[name].lengths for name in fields if name in self.arrays}
         if taken := lengths.keys() & fields.keys():
             raise OptionError(f"a store uses the name {taken.pop()!r} itself. Rename that field.")
         manifest = {
-            "index": write_index(self.folder, {"id": Texts.of(self.ids), **values, **lengths}),
+            "index": write_index(self.folder, "index", {"id": Texts.of(self.ids), **values, **lengths}),
+            "work": work and write_index(self.folder, "work", work),
             "left_out": [asdict(finding) for finding in left_out],
+            "absent": absent or {},
             "notes": notes,
             "fields": {name: asdict(field) | records[name] for name, field in fields.items()},
             "frontend": frontend.to_json(),
         }
-        write_document(self.folder / MANIFEST, KIND, VERSION, manifest)
+        write_document(self.folder / MANIFEST, STORE, STORE_VERSION, manifest)
 
 
 @contextmanager
-def write_store(folder: Path) -> Iterator[StoreWriter]:
-    """Lock a new or existing store for writing. However that ends, files that it did not commit are removed."""
+def write_store(folder: Path, *, afresh: bool = True, prune: bool = False) -> Iterator[StoreWriter]:
+    """Lock a new or existing store for writing. However that ends, files that it did not commit are removed.
+
+    A store that is written `afresh` may be damaged. With `prune`, a commit also removes what earlier ones superseded.
+    """
     with writing(folder):
         existed = _check_destination(folder)
         folder.mkdir(parents=True, exist_ok=True)
@@ -146,34 +103,54 @@ def write_store(folder: Path) -> Iterator[StoreWriter]:
             raise OptionError(f"{folder} is being written by another process. Wait for it to end.") from None
         with lock:
             if not (folder / MANIFEST).exists():
-                write_document(folder / MANIFEST, KIND, VERSION, {"unfinished": True})
-            previous = open_store(folder) if read_manifest(folder) else None
-            earlier = set(folder.glob("*.arrow"))
+                write_document(folder / MANIFEST, STORE, STORE_VERSION, {"unfinished": True})
+            finished, previous = read_manifest(folder) is not None, None
+            with suppress(*[DataError] * afresh):
+                previous = open_store(folder) if finished else None
+            spared = set(folder.glob("*.arrow")) if finished else set()  # a running Loader may still need any of these
             try:
                 yield StoreWriter(folder, previous)
+                spared = set() if prune else spared
             finally:
-                _tidy(folder, earlier, existed)
+                _tidy(folder, spared, existed)
 
 
 def _check_destination(folder: Path) -> bool:
     """Refuse anything but a store, an empty folder or a new path. Return whether it exists."""
     if not folder.exists():
         return False
-    if folder.is_dir() and (folder / MANIFEST).is_file():
+    if (folder / MANIFEST).is_file():
         read_manifest(folder)
-    elif not folder.is_dir() or any(p.name != _LOCK and not p.match(f"{MANIFEST}*{PARTIAL}") for p in folder.iterdir()):
-        raise OptionError(f"{folder} exists and is not a store, so it is left alone. Name a new path for the store.")
+        return True
+    others = (
+        [p.name for p in folder.iterdir() if p.name != _LOCK and not p.match(f"{MANIFEST}*{PARTIAL}")]
+        if folder.is_dir()
+        else None
+    )
+    if others is None or others:
+        holds = f" It holds {listing(sorted(others), 3)}." if others else ""
+        raise OptionError(f"{folder} exists and is not a store, so it is left alone.{holds} Name a new path.")
     return True
 
 
-def _tidy(folder: Path, earlier: set[Path], existed: bool) -> None:
-    manifest = read_manifest(folder)
-    used = (
-        [manifest["index"], *(e for r in manifest["fields"].values() for e in r.get("files", []))] if manifest else []
-    )
-    for path in set(folder.glob("*.arrow")) - earlier - {folder / entry["name"] for entry in used}:
-        path.unlink()
-    if manifest is None and not earlier:
+def unused_files(folder: Path) -> set[Path]:
+    """The store's own files that its manifest does not name."""
+    manifest, used = read_manifest(folder), []
+    if manifest:
+        used = [
+            manifest["index"],
+            manifest["work"],
+            *(e for r in manifest["fields"].values() for e in r.get("files", [])),
+        ]
+    names = {entry["name"] for entry in used if entry}
+    return {path for path in folder.iterdir() if _OWN_FILE.fullmatch(path.name) and path.name not in names}
+
+
+def _tidy(folder: Path, spared: set[Path], existed: bool) -> None:
+    with parsing(folder / MANIFEST):
+        for path in unused_files(folder) - spared:
+            path.unlink()
+    if read_manifest(folder) is None:
         (folder / MANIFEST).unlink()
         with suppress(OSError):
             (folder / _LOCK).unlink()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,16 +12,24 @@ from melfeed.features.presets import Preset
 SILENCE = "sil"
 
 
+class Phones(NamedTuple):
+    """Symbols, their frames, and the interval that each came from: -1 for a silence that was put in."""
+
+    symbols: list[str]
+    durations: NDArray[np.int64]
+    intervals: NDArray[np.int64]
+
+
 def phone_durations(
     labels: Sequence[str], starts: NDArray[Any], ends: NDArray[Any], end: float, frames: int, grid: Preset
-) -> tuple[list[str], NDArray[np.int64]]:
+) -> Phones:
     """Phones and their frames, which sum to `frames`, from intervals in seconds on a tier that stops at `end`.
 
     A frame belongs to the interval that holds its centre. Each stretch of empty labels and gaps that holds a
     frame becomes one "sil".
 
     >>> from melfeed.features.presets import preset
-    >>> phone_durations(["a", ""], np.array([0.1, 0.3]), np.array([0.3, 0.5]), 0.5, 43, preset("hifigan"))
+    >>> phone_durations(["a", ""], np.array([0.1, 0.3]), np.array([0.3, 0.5]), 0.5, 43, preset("hifigan"))[:2]
     (['sil', 'a', 'sil'], array([ 9, 17, 17]))
     """
     named = [k for k, label in enumerate(labels) if label]
@@ -32,10 +40,10 @@ def phone_durations(
     bounds[samples >= samples[-1]] = frames
     bounds[samples <= 0] = 0
     durations = bounds[1:] - bounds[:-1]
-    symbols = [SILENCE] * len(durations)
-    symbols[1::2] = [labels[k] for k in named]
-    kept = [k for k, duration in enumerate(durations.tolist()) if k % 2 or duration]
-    return [symbols[k] for k in kept], durations[kept]
+    intervals = np.full(len(durations), -1)
+    intervals[1::2] = named
+    kept = (intervals >= 0) | (durations > 0)
+    return Phones([SILENCE if k < 0 else labels[k] for k in intervals[kept].tolist()], durations[kept], intervals[kept])
 
 
 def token_means(track: NDArray[Any], durations: NDArray[np.int64], *, skip_zeros: bool = False) -> NDArray[np.float32]:

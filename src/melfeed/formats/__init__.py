@@ -9,7 +9,7 @@ from melfeed.corpus.corpus import Corpus
 from melfeed.errors import DataError, OptionError, listing, unknown_choice
 from melfeed.formats import asr, deepvoice3, ljspeech, mtts, paddlespeech, singing, store
 from melfeed.formats.problems import Problems
-from melfeed.options import check_keywords
+from melfeed.options import as_path, check_keywords
 
 
 class Format(Protocol):
@@ -56,11 +56,9 @@ def read(
     path: str | PathLike[str], format: str | None = None, root: str | PathLike[str] | None = None, **options: Any
 ) -> tuple[Corpus, Problems]:
     """What can be read of a corpus, and what is wrong with the rest."""
-    if not isinstance(path, str | PathLike):
-        raise OptionError(f"path={path!r:.80} must be the path of a file or a folder.")
     if format is not None and format not in FORMATS:
         raise unknown_choice("format", format, FORMATS)
-    place, home = Path(path).expanduser().absolute(), None if root is None else Path(root).expanduser().absolute()
+    place, home = as_path("path", path), None if root is None else as_path("root", root)
     problems = Problems()
     try:
         for given in filter(None, (place, home)):

@@ -3,14 +3,17 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from melfeed.corpus.audio import AudioFiles
-from melfeed.corpus.columns import Column, Texts
+from melfeed.corpus.columns import Column, Numbers, Texts
 from melfeed.corpus.table import Table
 from melfeed.errors import DataError, OptionError, listing
+from melfeed.formats.ljspeech_columns import guessed, header_of, unquoted
 from melfeed.formats.problems import Problems
 from melfeed.formats.sniffing import first_line
 from melfeed.io.lines import read_lines
@@ -18,16 +21,11 @@ from melfeed.io.paths import PathResolver
 
 LOOKS_LIKE = "metadata.csv, or another list with lines of id|text"
 
-_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".sph", ".WAV")
-_HEADINGS = {
-    "id": "id utt utt_id utterance name file filename file_name file_path path "
-    "audio audio_file audio_path wav wav_filename",
-    "text": "text sentence transcript transcription raw_text",
-    "normalized": "normalized normalised normalized_text normalised_text text_normalized normalized_transcription",
-    "speaker": "speaker speaker_name speaker_id spk spk_id",
-}
-_ROLES = {heading: role for role, headings in _HEADINGS.items() for heading in headings.split()}
+_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".sph", ".aiff", ".aif", ".m4a", ".WAV")
 _RESERVED = ("audio", "rate")
+_NUMBER = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_KINDS = {"speaker": "a name or a number", "split": "one, such as train", "weight": "a number, with a decimal point"}
+_SAME_FILE = "{!r} and {!r} lead to the same file here. Keep their folders, and pass root= for the one above them."
 
 Line = tuple[int, list[str]]
 
@@ -46,12 +44,34 @@ def read(
 ) -> Table:
     """`columns` names each column: "id", "text", "normalized", "speaker", "" to skip it, or a field of your own."""
     file = _the_list(path)
-    lines = [
-        (number, [cell.strip() for cell in line.split("|")]) for number, line in read_lines(file, encoding=encoding)
-    ]
-    header = _header(lines[0][1]) if lines else None
-    lines = lines[1:] if header else lines
-    if not lines:
+    names, lines = _named_lines(file, problems, columns, encoding)
+    folder = root or file.parent
+    paths, files = PathResolver(folder / "wavs", folder), [cells[names.index("id")] for _, cells in lines]
+    ids = _ids(
+        files, lambda first, k: problems.add(file, lines[k][0], _SAME_FILE.format(files[k], files[first])), paths
+    )
+    kept = [k for k, (number, _) in enumerate(lines) if problems.is_new(file, number, ids[k])]
+    values = {name: [lines[k][1][place] for k in kept] for place, name in enumerate(names) if name}
+    for name in values.keys() & _KINDS:
+        for k, cell in zip(kept, values[name], strict=True):
+            if not cell or (name == "weight" and not _NUMBER.fullmatch(cell)):
+                problems.add(file, lines[k][0], f"its {name} is {cell!r}. Give it {_KINDS[name]}.", ids[k])
+    audio = AudioFiles(texts := Texts.of(ids[k] for k in kept), _Finder(Texts.of(values.pop("id")), paths))
+    if normalized := values.pop("normalized", None):
+        values["text"] = [text or raw for text, raw in zip(normalized, values.get("text", normalized), strict=True)]
+    fields = {name: _column(name, cells) for name, cells in values.items()}
+    return Table.of(texts, fields | audio.columns(), source=path if path.is_dir() else folder / "wavs")
+
+
+def _named_lines(
+    file: Path, problems: Problems, columns: Sequence[str] | None, encoding: str
+) -> tuple[list[str], list[Line]]:
+    """The columns' names, and the lines that have so many cells."""
+    numbered = [(number, line) for number, line in read_lines(file, encoding=encoding) if line.strip("| ")]
+    rows = unquoted([[cell.strip() for cell in line.split("|")] for _, line in numbered])
+    lines = [(number, cells) for (number, _), cells in zip(numbered, rows, strict=True)]
+    header = header_of(rows[0]) if rows else None
+    if not (lines := lines[1:] if header else lines):
         raise DataError(f"{file} lists no utterances. It needs lines of id|text.")
     names = header if columns is None else list(columns)
     width = len(names) if names else Counter(len(cells) for _, cells in lines).most_common(1)[0][0]
@@ -66,18 +86,16 @@ def read(
     given = [name for name in names if name]
     if "id" not in names or len(set(given)) < len(given) or set(given) & set(_RESERVED):
         raise OptionError(f"{file}: columns={names} must hold 'id', no name twice, and none of {listing(_RESERVED)}.")
-    ids = _ids([cells[names.index("id")] for _, cells in lines])
-    kept = [k for k, (number, _) in enumerate(lines) if problems.is_new(file, number, ids[k])]
-    values = {name: [lines[k][1][place] for k in kept] for place, name in enumerate(names) if name}
-    folder = root or file.parent
-    audio = AudioFiles(
-        texts := Texts.of(ids[k] for k in kept),
-        _Finder(Texts.of(values.pop("id")), PathResolver(folder / "wavs", folder)),
-    )
-    if normalized := values.pop("normalized", None):
-        values["text"] = [text or raw for text, raw in zip(normalized, values.get("text", normalized), strict=True)]
-    fields: dict[str, Column] = {name: Texts.of(column) for name, column in values.items()}
-    return Table.of(texts, fields | audio.columns(), source=path if path.is_dir() else folder / "wavs")
+    return names, lines
+
+
+def _column(name: str, cells: list[str]) -> Column:
+    """Weights are numbers, and so are speakers that are all numbered."""
+    if name == "weight":
+        return Numbers(np.array([float(cell) if _NUMBER.fullmatch(cell) else 1 for cell in cells]))
+    if name == "speaker" and cells and all(re.fullmatch(r"0|[1-9][0-9]{0,5}", cell) for cell in cells):
+        return Numbers(np.array([int(cell) for cell in cells]))
+    return Texts.of(cells)
 
 
 def _lists(folder: Path) -> list[Path]:
@@ -92,52 +110,31 @@ def _the_list(path: Path) -> Path:
     return lists[0]
 
 
-def _header(cells: list[str]) -> list[str] | None:
-    """The columns' names, if this line gives them."""
-    names = [_ROLES.get(name := re.sub(r"[\s-]+", "_", cell.lower()), name) for cell in cells]
-    if "id" not in names or not {"text", "normalized"} & set(names):
-        return None
-    if names.count("text") == 2 and "normalized" not in names:
-        names[names.index("text", names.index("text") + 1)] = "normalized"
+def _guessed(file: Path, lines: list[Line], width: int) -> list[str]:
+    others, certain = guessed([[cells[place] for _, cells in lines] for place in range(1, width)])
+    names = ["id", *others]
+    if not certain:
+        raise OptionError(
+            f"{file}, line {lines[0][0]}: cannot tell what the columns of {'|'.join(lines[0][1])!r:.120} hold. Add a "
+            f"header line, or name them: perhaps columns={names} (--columns {','.join(names)}), where '' skips one."
+        )
     return names
 
 
-def _guessed(file: Path, lines: list[Line], width: int) -> list[str]:
-    """The names of columns that have no header: a speaker is the one whose few values repeat."""
-    others = [[cells[place] for _, cells in lines] for place in range(1, width)]
-    repeating = [place for place, column in enumerate(others) if 2 * len(set(column)) <= len(column) and any(column)]
-    speaker = repeating if len(repeating) == 1 and width > 2 else []
-    texts = [column for place, column in enumerate(others) if place not in speaker]
-    if len(texts) == 1 or (len(texts) == 2 and _same_words(*texts)):
-        names = ["text", "normalized"][: len(texts)]
-        for place in speaker:
-            names.insert(place, "speaker")
-        return ["id", *names]
-    example = ["id", "speaker", "text", *[""] * (width - 3)]
-    raise OptionError(
-        f"{file}, line {lines[0][0]}: cannot tell what the columns of {'|'.join(lines[0][1])!r:.120} hold. "
-        f"Name them, as in columns={example} (--columns {','.join(example)}), or add a header line."
-    )
-
-
-def _same_words(raw: list[str], normalized: list[str]) -> bool:
-    """Whether the second column can be the first, normalised, rather than one of them a label such as a speaker."""
-
-    def labels(column: list[str]) -> bool:
-        return any(column) and all(text.isascii() and " " not in text for text in column)
-
-    pairs = zip(raw, normalized, strict=True)
-    return labels(raw) == labels(normalized) == False or any(a.lower() == b.lower() or not b for a, b in pairs)  # noqa: E712
-
-
-def _ids(names: list[str]) -> list[str]:
+def _ids(names: list[str], same_file: Callable[[int, int], None], paths: PathResolver) -> list[str]:
     """A file's stem is its id, unless that would not tell two folders' files apart."""
     files = [name.lower().endswith(_SUFFIXES) for name in names]
-    paths = [
+    whole = [
         name.rpartition(".")[0].replace("\\", "/") if file else name for name, file in zip(names, files, strict=True)
     ]
-    stems = [path.rpartition("/")[2] if file else path for path, file in zip(paths, files, strict=True)]
-    return stems if len(set(stems)) == len(set(paths)) else paths
+    stems = [path.rpartition("/")[2] if file else path for path, file in zip(whole, files, strict=True)]
+    if len(set(stems)) == len(set(whole)):
+        return stems
+    first_rows: dict[str, int] = {}
+    for row, name in enumerate(names):  # paths from another machine may have lost the folders that told them apart
+        if whole[first := first_rows.setdefault(paths.resolve(name), row)] != whole[row]:
+            same_file(first, row)
+    return whole
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from melfeed.corpus.store import MANIFEST, open_store
+from melfeed.corpus.documents import MANIFEST
+from melfeed.corpus.store import open_store
 from melfeed.corpus.table import Table
 from melfeed.errors import OptionError
 from melfeed.formats.problems import Problems

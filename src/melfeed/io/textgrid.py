@@ -72,7 +72,8 @@ def read_intervals(path: StrPath, *, tier: str | None = None) -> Intervals:
     places = grid.places()
     usable = [place for place in places if not place.points]
     if tier is None:
-        found = [place for place in usable if _role(place.name) in _PHONE_TIERS] or usable
+        found = [place for place in usable if _role(place.name) in _PHONE_TIERS]
+        found = found or [place for place in usable if len(usable) > 1 or _role(place.name) not in ("word", "words")]
     else:
         found = [place for place in usable if place.name == tier]
         found = found or [place for place in usable if _role(place.name) == tier.lower()]

@@ -1,61 +1,138 @@
-"""Finding each utterance's alignment, and placing it on the frame grid."""
+"""Finding and reading each utterance's alignment."""
 
 import os
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from melfeed.corpus.columns import digest, file_stamp
 from melfeed.corpus.padding import Integers
 from melfeed.errors import DataError, OptionError, listing
-from melfeed.features.presets import Preset
-from melfeed.features.tracks import phone_durations
+from melfeed.features.segments import SILENCES
+from melfeed.io.ctm import read_ctm
+from melfeed.io.labels import Labels, read_labels
 from melfeed.io.textgrid import read_intervals
 
-_SUFFIX = ".textgrid"
+# A folder is read for the first of these that it has: aligners leave plain-text .lab files beside their TextGrids.
+_SUFFIXES = (".textgrid", ".ctm", ".lab")
+
+
+class Alignment(NamedTuple):
+    """Intervals in seconds, on a tier that stops at `end`. Singing labels also give each a note and a syllable."""
+
+    labels: list[str]
+    starts: NDArray[np.float64]
+    ends: NDArray[np.float64]
+    notes: Integers | None
+    syllables: Integers | None
+    end: float
+
+    def cropped(self, start: float, end: float) -> "Alignment":
+        """The part within a span, with times from its start. Slivers that rounding leaves at the edges go."""
+        inside = np.flatnonzero((self.ends > start + 1e-6) & (self.starts < end - 1e-6))
+        starts, ends = ((times[inside] - start).clip(0, end - start) for times in (self.starts, self.ends))
+        notes, syllables = (None if values is None else values[inside] for values in (self.notes, self.syllables))
+        return Alignment([self.labels[k] for k in inside], starts, ends, notes, syllables, end - start)
+
+    def speech(self) -> tuple[float, float]:
+        """The span from the first phone that is no silence to the last."""
+        spoken = [k for k, label in enumerate(self.labels) if label not in SILENCES]
+        if not spoken:
+            raise DataError("its alignment holds only silence. Align this utterance again.")
+        return max(0, self.starts[spoken[0]]), self.ends[spoken[-1]]
 
 
 class Alignments:
-    """The TextGrids anywhere under a folder, by utterance: a file's stem, or its path from that folder."""
+    """The alignments in a file, or anywhere under a folder. An utterance's file has its id, or its path, as name.
 
-    def __init__(self, folder: Path, tier: str | None, tolerance: float) -> None:
-        self.folder, self._tier, self._tolerance = folder, tier, tolerance
+    An alignment may miss the end of its recording by `tolerance` frames.
+    """
+
+    def __init__(self, path: Path, tier: str | None, tolerance: float) -> None:
+        self.path, self._tier, self._tolerance = path, tier, tolerance
+        self._folder = str(path if path.is_dir() else path.parent)
+        found = _files_under(path) if path.is_dir() else [path.name] * path.exists()
+        suffixes = {name[name.rfind(".") :].lower() for name in found}
+        self._suffix = next((suffix for suffix in _SUFFIXES if suffix in suffixes), "")
+        if not self._suffix:
+            reason = "is or holds no .TextGrid, .ctm or .lab file" if path.exists() else "does not exist"
+            raise OptionError(f"alignments={str(path)!r} {reason}. Name the folder that the aligner wrote.")
         self._files: dict[str, list[str]] = defaultdict(list)
-        seen = {os.path.realpath(folder)}
-        for parent, folders, names in os.walk(folder, followlinks=True):
-            for name in sorted(folders):  # links are followed, but never in a circle
-                if (real := os.path.realpath(Path(parent, name))) in seen:
-                    folders.remove(name)
-                seen.add(real)
-            prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-            for name in names:
-                if name.lower().endswith(_SUFFIX):
-                    self._files[name[: -len(_SUFFIX)]].append(prefix + name)
-        if not self._files:
-            found = "holds no .TextGrid file" if folder.is_dir() else "is not a folder"
-            raise OptionError(f"alignments={str(folder)!r} {found}. Name the folder that the aligner wrote.")
+        self._whole: dict[str, str] = {}
+        self._listed: dict[str, Labels] = {}
+        for name in sorted(name for name in found if name.lower().endswith(self._suffix)):
+            if self._suffix == ".ctm":
+                self._listed |= (listed := read_ctm(f"{self._folder}/{name}"))
+                for utterance in listed:
+                    self._files[utterance].append(name)
+            else:
+                self._whole[stem := name[: -len(self._suffix)]] = name
+                for tail in _tails(stem):
+                    self._files[tail].append(name)
 
-    def _find(self, utterance: str) -> Path:
-        stem = utterance.rpartition("/")[2]
-        files = self._files.get(stem, [])
-        if stem != utterance:  # of files with this stem, take those whose folders agree with the id's
-            paths = {file: "/" + file[: -len(_SUFFIX)] for file in files}
-            files = [f for f, path in paths.items() if path.endswith(f"/{utterance}") or f"/{utterance}".endswith(path)]
+    @property
+    def settings(self) -> tuple[str | None, float]:
+        return self._tier, self._tolerance
+
+    def _find(self, utterance: str) -> str:
+        """The file whose path ends in the id or, failing that, with which the id ends."""
+        files = (
+            self._files.get(utterance) or [self._whole[tail] for tail in _tails(utterance) if tail in self._whole][:1]
+        )
         if not files:
-            raise DataError(f"{self.folder} has no {utterance}.TextGrid. Align this utterance too.")
+            name = {".ctm": "lines for it", ".lab": f"{utterance}.lab"}.get(self._suffix, f"{utterance}.TextGrid")
+            raise DataError(f"{self.path} has no {name}. Align this utterance too.")
         if len(files) > 1:
-            raise DataError(f"{self.folder} has several alignments for it: {listing(sorted(files))}. Keep one.")
-        return self.folder / files[0]
+            raise DataError(f"{self.path} has several alignments for it: {listing(files)}. Keep one.")
+        return f"{self._folder}/{files[0]}"
 
-    def phones(self, utterance: str, samples: int, frames: int, grid: Preset) -> tuple[list[str], Integers]:
-        """The phones and durations of a recording of so many samples and frames."""
+    def stamp(self, utterance: str) -> int:
+        """A number that changes when the utterance's alignment does."""
+        try:
+            path = self._find(utterance)
+        except DataError:
+            return 0
+        if listed := self._listed.get(utterance):
+            return digest(repr(listed.labels).encode() + listed.starts.tobytes() + listed.ends.tobytes())
+        return file_stamp(path)
+
+    def read(self, utterance: str, seconds: float, frame: float) -> Alignment:
+        """The alignment of a recording of so many seconds, whose frames last `frame` seconds."""
         path = self._find(utterance)
-        labels, starts, ends, _, end = read_intervals(path, tier=self._tier)
-        if not any(labels):
+        if self._suffix == ".textgrid":
+            labels, starts, ends, _, end = read_intervals(path, tier=self._tier)
+            found = Labels(labels, starts, ends, None, None)
+        else:  # a CTM leaves silence out, so it does not say where the recording ends
+            found, end = (self._listed[utterance], seconds) if self._listed else (read_labels(path), 0)
+        if not any(found.labels):
             raise DataError(f"{path} has no labelled interval. Align this utterance again.")
-        seconds, end = samples / grid.rate, max(end, ends[-1])
-        allowed = self._tolerance * grid.hop_length / grid.rate + 0.5 / grid.rate
-        if abs(end - seconds) > allowed or starts[0] < -allowed:
+        start, end, allowed = min(found.starts[0], 0), max(end, found.ends[-1]), (self._tolerance + 0.01) * frame
+        if abs(end - seconds) > allowed or start < -allowed:
             raise DataError(
-                f"{path} runs from {min(starts[0], 0):.3f} to {end:.3f} s, but the recording lasts {seconds:.3f} s: "
+                f"{path} runs from {start:.3f} to {end:.3f} s, but the recording lasts {seconds:.3f} s: "
                 f"over max_mismatch={self._tolerance:g} frames apart. Align this very recording, untrimmed."
             )
-        return phone_durations(labels, starts, ends, end, frames, grid)
+        return Alignment(*found, end)
+
+
+def _tails(path: str) -> list[str]:
+    """a/b/c, b/c and c."""
+    parts = path.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _files_under(folder: Path) -> list[str]:
+    """Paths from the folder, without hidden files. Links are followed, but never in a circle."""
+    files, seen = [], {os.path.realpath(folder)}
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        for name in sorted(folders):
+            if name.startswith(".") or (real := os.path.realpath(Path(parent, name))) in seen:
+                folders.remove(name)
+            else:
+                seen.add(real)
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        files += [prefix + name for name in names if not name.startswith("._")]
+    return files

@@ -1,117 +1,166 @@
-"""One utterance's fields: copied from the corpus, or derived from its audio, text and alignment."""
+"""One utterance's fields: copied from the corpus, or derived from its audio and alignment."""
 
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 import numpy as np
 
-from melfeed.corpus.fields import UTTERANCE
-from melfeed.corpus.findings import MISALIGNED, NO_TOKENS, NOT_FINITE, UNEQUAL, UNREADABLE, UNVOICED, Finding
+from melfeed.corpus.fields import TOKEN, UTTERANCE
+from melfeed.corpus.findings import MISALIGNED, NO_TOKENS, NOT_FINITE, TOO_LONG, UNEQUAL, UNVOICED, WRONG_SUM
 from melfeed.corpus.padding import Array
 from melfeed.errors import DataError
-from melfeed.features.tracks import token_means
-from melfeed.preparation.job import Job
+from melfeed.features.segments import SILENCES, loud_span
+from melfeed.features.singing import singing_fields
+from melfeed.features.tracks import SILENCE, Phones, phone_durations, token_means
+from melfeed.preparation.alignments import Alignment
+from melfeed.preparation.job import SINGING, SPECTRA, TRACKS, Job
 
 _LOUDEST = 8.0  # float recordings may pass 1 a little; far more means that they are on an integer scale
+_REST_NOTE = 1
 
 
 @dataclass
 class Derived:
-    """An utterance's arrays, the symbols of its tokens if those are new, and what was done to its audio."""
+    """An utterance's new arrays, its phones if those become its tokens, and what was done to its audio."""
 
     arrays: dict[str, Array] = field(default_factory=dict)
     symbols: list[str] | None = None
-    seconds: float = 0.0
     notes: list[str] = field(default_factory=list)
+    milliseconds: int | None = None
 
 
-class _UnusableError(DataError):
+class UnusableError(DataError):
+    """The reason why an utterance is left out, with its rule."""
+
     def __init__(self, rule: str, reason: object) -> None:
         super().__init__(reason)
         self.rule = rule
 
 
-def derive(job: Job, row: int) -> Derived | Finding:
-    """The fields of one row, or the reason why it cannot be used."""
-    utterance = job.table.ids.get(row)
-    try:
-        derived = Derived({name: job.table.arrays(name).get(row) for name in job.copied})
-        if job.reads_audio:
-            _from_audio(job, row, utterance, derived)
-        if "tokens" in job.derived and job.alignments is None:
-            derived.symbols = list(job.table.column("text").get(row))
-            if not derived.symbols:
-                raise _UnusableError(NO_TOKENS, "its text is empty. Give it a transcript.")
-        _check(job, derived)
-    except DataError as error:
-        return Finding(utterance, error.rule if isinstance(error, _UnusableError) else UNREADABLE, error.reason)
+def derive(job: Job, row: int, wanted: Set[str], kept: Mapping[str, int]) -> Derived:
+    """The `wanted` fields of one row, checked against each other and the lengths of those that are `kept`."""
+    derived = Derived({name: job.table.arrays(name).get(row) for name in job.copied if name in wanted})
+    for name, values in derived.arrays.items():
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            raise UnusableError(NOT_FINITE, f"its {name} holds NaN or infinity. Compute it again.")
+    if new := wanted & job.derived:
+        samples, alignment = _conditioned(job, row, derived)
+        made = _features(job, row, samples, alignment, new, derived)
+        derived.arrays |= {name: made[name] for name in new if name in made}
+    lengths = {**kept, **{name: len(values) for name, values in derived.arrays.items()}}
+    _check_lengths(job, lengths if derived.symbols is None else lengths | {"tokens": len(derived.symbols)})
+    if job.exact_durations and "durations" in job.copied:
+        _own_durations(job, row, lengths["mel"])
     return derived
 
 
-def _from_audio(job: Job, row: int, utterance: str, derived: Derived) -> None:
-    grid, arrays = job.preset, derived.arrays
-    samples, rate, channels = job.table.recording(row)
-    peak = max(samples.max(initial=0), -samples.min(initial=0))
-    if not peak <= _LOUDEST:
-        raise _UnusableError(NOT_FINITE, f"its samples reach {peak:g}. They must be finite and in [-1, 1].")
-    if channels > 1:
-        derived.notes.append(f"mixed down from {channels} channels")
-    if rate != grid.rate:
-        derived.notes.append(f"resampled from {rate} Hz")
-    samples = grid.resample(samples, rate)
-    derived.seconds = len(samples) / grid.rate
-    spectra = grid.analyze(samples, grid.rate, linear="linear" in job.derived)
-    made: dict[str, Array | None] = {"audio": samples, "mel": spectra.mel, "linear": spectra.linear}
+def _conditioned(job: Job, row: int, derived: Derived) -> tuple[Array, Alignment | None]:
+    """The samples that features come from, at the preset's rate, and their alignment."""
+    grid, policy = job.preset, job.audio
+    table, parent, span = job.origin(row)
+    samples, rate, channels = table.recording(parent, policy.channel, span)
+    if not (peak := _peak(samples)) <= _LOUDEST:
+        raise UnusableError(NOT_FINITE, f"its samples reach {peak:g}. They must be finite and in [-1, 1].")
+    derived.notes += [f"mixed down from {channels} channels"] * (channels > 1)
+    derived.notes += [f"resampled from {rate} Hz"] * (rate != grid.rate)
+    samples, alignment = grid.resample(samples, rate), None
+    grid.require_frames(len(samples))
     if job.alignments is not None:
+        length = (
+            len(samples) / grid.rate if span is None else table.arrays("audio").lengths(np.array([parent]))[0] / rate
+        )
         try:
-            derived.symbols, made["durations"] = job.alignments.phones(utterance, len(samples), len(spectra.mel), grid)
+            alignment = job.alignments.read(table.ids.get(parent), length, grid.hop_length / grid.rate)
+            alignment = alignment.cropped(*span) if span else alignment
+            speech = alignment.speech() if policy.trim else None
         except DataError as error:
-            raise _UnusableError(MISALIGNED, error) from None
-        if "spn" in derived.symbols:
-            derived.notes.append("with 'spn', the aligner's mark for a word that it did not know")
-        if "tokens" not in job.derived:
-            derived.symbols = None
-    if job.derived & {"pitch", "energy"}:
-        durations = _frame_counts(made.get("durations", arrays.get("durations")), len(spectra.mel))
-        made["energy"] = token_means(spectra.energy, durations)
-        if "pitch" in job.derived:
-            made["pitch"] = token_means(_pitch(job, samples), durations, skip_zeros=True)
-    arrays |= {name: values for name, values in made.items() if name in job.derived and values is not None}
+            raise UnusableError(MISALIGNED, error) from None
+        if speech:
+            samples, alignment = (
+                samples[round(speech[0] * grid.rate) : round(speech[1] * grid.rate)],
+                alignment.cropped(*speech),
+            )
+    elif policy.trim:
+        samples = samples[slice(*loud_span(samples, grid.rate, top_db=policy.trim))]
+    if policy.peak and (peak := _peak(samples)):
+        samples = samples * np.float32(policy.peak / peak)
+    if job.max_seconds and len(samples) > job.max_seconds * grid.rate + 2:
+        reason = f"it lasts {len(samples) / grid.rate:.1f} s with no rest to cut at, over {job.max_seconds:.1f} s."
+        raise UnusableError(TOO_LONG, f"{reason} Label a rest in it, or raise the limit.")
+    derived.milliseconds = round(1000 * len(samples) / grid.rate)
+    return samples, alignment
 
 
-def _frame_counts(durations: Array | None, frames: int) -> Array:
-    if (
-        durations is None
-        or durations.dtype.kind not in "iu"
-        or durations.min(initial=0) < 0
-        or durations.sum() != frames
-    ):
-        raise _UnusableError(
-            MISALIGNED, f"its durations are not frame counts that sum to its {frames} frames. Align it again."
-        )
-    return durations.reshape(-1).astype(np.int64)
+def _peak(samples: Array) -> float:
+    return float(max(samples.max(initial=0), -samples.min(initial=0)))
 
 
-def _pitch(job: Job, samples: Array) -> Array:
-    hertz = job.pitch.track(samples, job.preset)
-    if not hertz.any():
-        raise _UnusableError(
-            UNVOICED,
-            f"it has no pitch from {job.pitch.fmin:g} to {job.pitch.fmax:g} Hz. Listen to it, or widen that range.",
-        )
-    return job.pitch.contour(hertz)
+def _features(
+    job: Job, row: int, samples: Array, alignment: Alignment | None, wanted: Set[str], derived: Derived
+) -> dict[str, Array]:
+    grid, made = job.preset, {"audio": samples}
+    frames = grid.require_frames(len(samples))
+    if wanted & {*SPECTRA, "energy"}:
+        made |= grid.analyze(samples, grid.rate, linear="linear" in wanted)._asdict()
+    sings = wanted & SINGING.keys()
+    if sings or "pitch" in wanted:
+        hertz = job.pitch.track(samples, grid)
+        if not hertz.any():
+            reason = f"it has no pitch from {job.pitch.fmin:g} to {job.pitch.fmax:g} Hz."
+            raise UnusableError(UNVOICED, f"{reason} Listen to it, or widen that range.")
+        made["pitch"] = job.pitch.contour(hertz).astype(np.float32)
+    if alignment is not None:
+        phones = phone_durations(alignment.labels, alignment.starts, alignment.ends, alignment.end, frames, grid)
+        made["durations"] = phones.durations
+        derived.notes += ["with 'spn', the aligner's mark for a word that it did not know"] * ("spn" in phones.symbols)
+        if job.encoder and wanted & {"tokens", "tones"}:  # the singing model knows one silence
+            rests = SILENCES if "note" in job.derived else ()
+            derived.symbols = [SILENCE if symbol in rests else symbol for symbol in phones.symbols]
+        if not job.encoder and "tokens" in job.table.frontend.vocabularies:
+            _require_same(job.table.frontend.decode(job.table.arrays("tokens").get(row)), phones.symbols)
+        if sings:
+            made |= _singing(job, samples, hertz, phones, alignment)
+    for name in TRACKS:
+        if name in wanted and job.fields[name].axis == TOKEN:
+            durations = made["durations"] if alignment else _own_durations(job, row, frames)
+            made[name] = token_means(made[name], durations, skip_zeros=name == "pitch")
+    return made
 
 
-def _check(job: Job, derived: Derived) -> None:
-    for name in job.copied:
-        if derived.arrays[name].dtype.kind == "f" and not np.isfinite(derived.arrays[name]).all():
-            raise _UnusableError(NOT_FINITE, f"its {name} holds NaN or infinity. Compute it again.")
-    lengths = {name: len(values) for name, values in derived.arrays.items()}
-    if derived.symbols is not None:
-        lengths["tokens"] = len(derived.symbols)
+def _require_same(tokens: list[str], labels: list[str]) -> None:
+    for place, (token, label) in enumerate(zip_longest(tokens, labels)):
+        if token != label and not (token in SILENCES and label in SILENCES):
+            reason = f"its token {place} is {token!r}, but its alignment has {label!r} there."
+            raise UnusableError(MISALIGNED, f"{reason} Leave its tokens out, to have the alignment's.")
+
+
+def _singing(job: Job, samples: Array, hertz: Array, phones: Phones, alignment: Alignment) -> dict[str, Array]:
+    """A silence that was put in is a rest, and a syllable of its own."""
+    labelled, rests = phones.intervals >= 0, np.array([symbol in SILENCES for symbol in phones.symbols])
+    notes = syllables = None
+    if alignment.notes is not None:
+        notes = np.where(labelled, alignment.notes[phones.intervals], _REST_NOTE)
+    if alignment.syllables is not None:
+        numbers = np.where(labelled, alignment.syllables[phones.intervals], -1)
+        syllables = 1 + np.cumsum(np.diff(numbers, prepend=numbers[:1]) != 0)
+    return singing_fields(samples, job.preset, hertz, phones.durations, notes, syllables, rests)
+
+
+def _own_durations(job: Job, row: int, frames: int) -> Array:
+    durations = job.table.arrays("durations").get(row).reshape(-1)
+    if (durations % 1).any() or durations.min(initial=0) < 0 or durations.sum() != frames:
+        reason = f"its durations are not frame counts that sum to its {frames} frames. Align it again."
+        raise UnusableError(WRONG_SUM, reason)
+    return durations.astype(np.int64)
+
+
+def _check_lengths(job: Job, lengths: Mapping[str, int]) -> None:
+    if lengths.get("tokens") == 0:
+        raise UnusableError(NO_TOKENS, "it has no tokens, as its text is empty. Give it a transcript.")
     first_on_axis: dict[str, str] = {}
     for name, length in lengths.items():
         first = first_on_axis.setdefault(axis := job.fields[name].axis, name)
         if axis != UTTERANCE and length != lengths[first]:
-            raise _UnusableError(
-                UNEQUAL, f"its {name} has length {length}, but its {first} has {lengths[first]}. They must agree."
-            )
+            reason = f"its {name} has length {length}, but its {first} has {lengths[first]}. They must agree."
+            raise UnusableError(UNEQUAL, reason)

@@ -1,64 +1,52 @@
 """The frontend of a new store: what is kept from before, and what is measured."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from melfeed.corpus.arrays import Arrays
+from melfeed.corpus.columns import Numbers, Texts
 from melfeed.corpus.frontend import Frontend
 from melfeed.corpus.padding import Array, Integers
 from melfeed.corpus.statistics import Statistics
+from melfeed.corpus.table import speaker_vocabulary
 from melfeed.corpus.writer import StoreWriter
 from melfeed.errors import OptionError, listing
+from melfeed.features.presets import Preset
 from melfeed.preparation.job import Job
-from melfeed.text.vocabulary import PAD, Vocabulary
 
-NORMALIZED = ("mel", "pitch", "energy")
+_NORMALIZED = ("mel", "pitch", "energy")
 _BLOCK = 1024  # items measured at once: they stay in the processor's cache
 
 
-class Symbols:
-    """Numbers the symbols of derived tokens as they come. A fixed vocabulary takes no new ones."""
-
-    def __init__(self, known: Vocabulary | None, fixed: bool) -> None:
-        self._known, self._fixed = known or Vocabulary([PAD]), fixed
-        self._new: dict[str, int] = {}
-        self._ids, self._size = dict(self._known), self._known.size
-
-    def encode(self, symbols: Sequence[str]) -> Integers:
-        if self._fixed:
-            return self._known.encode(symbols)
-        for symbol in set(symbols) - self._ids.keys():
-            self._ids[symbol] = self._new[symbol] = self._size + len(self._new)
-        return np.array([self._ids[symbol] for symbol in symbols], np.int64)
-
-    def settle(self, writer: StoreWriter) -> Vocabulary:
-        """Put the new symbols in sorted order, after the known ones, and renumber the written tokens to match."""
-        vocabulary = self._known.extended(self._new)
-        if self._new:
-            final = np.concatenate([np.arange(self._size), vocabulary.encode(self._new)])
-            writer.arrays["tokens"].rewrite(final.__getitem__, final.dtype)
-        return vocabulary
+def carried_over(earlier: Frontend, job: Job, fixed: bool) -> tuple[Frontend, list[str]]:
+    """An earlier frontend without the statistics of fields whose units this job changes, and a note of those."""
+    regridded = bool(earlier.preset and earlier.preset != _preset_of(job) and not fixed)
+    logs = [settings.get("pitch", {}).get("log") for settings in (earlier.settings, job.settings)]
+    outdated = {"mel", "linear", "energy"} if regridded else set()
+    outdated |= {"pitch"} if "pitch" in job.derived and logs[0] != logs[1] else set()
+    statistics = {name: entry for name, entry in earlier.statistics.items() if name not in outdated}
+    renewed = listing(sorted(outdated & earlier.statistics.keys()))
+    notes = [f"the units of {renewed} changed since the last run, so their statistics are new"] * bool(renewed)
+    return replace(earlier, statistics=statistics), notes
 
 
-def still_valid(earlier: Frontend, job: Job) -> tuple[Frontend, list[str]]:
-    """An earlier frontend without what this job's settings outdate, and the names of those settings."""
-    changed = [name for name, settings in job.settings.items() if earlier.settings.get(name, settings) != settings]
-    regridded = list(earlier.preset.differences(job.preset)) if earlier.preset and job.reads_audio else []
-    vocabularies = {name: entry for name, entry in earlier.vocabularies.items() if name not in changed}
-    statistics = {name: entry for name, entry in earlier.statistics.items() if name not in changed and not regridded}
-    return replace(earlier, vocabularies=vocabularies, statistics=statistics), changed + regridded
+def _preset_of(job: Job) -> Preset | None:
+    return job.preset if job.derived else job.table.frontend.preset
 
 
 def require_agreement(frontend: Frontend, job: Job) -> None:
     """Refuse a job whose data would not mean what a given frontend says."""
-    own = job.table.frontend
-    clashes = still_valid(frontend, job)[1]
+    own, grid = job.table.frontend, _preset_of(job)
+    clashes = list(frontend.preset.differences(grid)) if frontend.preset and grid else []
+    for name in ("tokens", "pitch", "energy"):
+        theirs, ours = frontend.settings.get(name), job.settings.get(name)
+        clashes += [
+            f"{name} {key}" for key in ("log", "level", "tones") if theirs and ours and theirs.get(key) != ours.get(key)
+        ]
     for name in job.copied:
-        ids, given = own.vocabularies.get(name), frontend.vocabularies.get(name)
-        if ids and given and not ids.items() <= given.items():
-            clashes.append(f"the ids of {name}")
         if job.fields[name].normalized and own.statistics.get(name) != frontend.statistics.get(name):
             clashes.append(f"the statistics that {name} is normalised with")
     if clashes:
@@ -67,16 +55,45 @@ def require_agreement(frontend: Frontend, job: Job) -> None:
         )
 
 
-def statistics_of(job: Job, writer: StoreWriter, train: Integers, kept: Frontend) -> dict[str, Statistics]:
+def fitted(
+    job: Job, writer: StoreWriter, speakers: Texts | Array | None, train: Integers, kept: Frontend, fixed: bool
+) -> tuple[Frontend, list[str]]:
+    """The frontend of the written arrays, whose phones it numbers for good, and notes on it."""
+    own, base, notes = job.table.frontend, kept if fixed else Frontend(), []
+    vocabularies = {**base.vocabularies, **{name: v for name, v in own.vocabularies.items() if name in job.fields}}
+    for name, symbols in job.encoder.symbols.items() if job.encoder else ():
+        vocabularies[name], final = symbols.settled()
+        if final is not None:
+            writer.arrays[name].rewrite(final.__getitem__, final.dtype)
+    if speakers is not None:
+        known, column = kept.vocabularies.get("speaker"), speakers if isinstance(speakers, Texts) else Numbers(speakers)
+        vocabularies["speaker"] = speaker_vocabulary(column, len(speakers), known or own.vocabularies["speaker"])
+        if known and (new := [name for name in vocabularies["speaker"] if name not in known]):
+            notes.append(f"new speakers take the next ids, up to {vocabularies['speaker'].size - 1}: {listing(new)}")
+    frontend = Frontend(
+        preset=_preset_of(job) or base.preset,
+        vocabularies=vocabularies,
+        statistics={**kept.statistics, **_statistics(job, writer, train, kept)},
+        settings={**kept.settings, **job.settings} if fixed else job.settings,
+    )
+    return frontend, notes
+
+
+def _statistics(job: Job, writer: StoreWriter, train: Integers, kept: Frontend) -> dict[str, Statistics]:
     """Each field's statistics: those it is normalised with, those kept, or else those of the `train` rows."""
     statistics = {name: entry for name, entry in job.table.frontend.statistics.items() if name in job.copied}
-    for name, files in writer.arrays.items():
-        if job.fields[name].normalized:
-            continue
+    for name in (name for name in job.arrays if not job.fields[name].normalized):
         if name in kept.statistics:
             statistics[name] = kept.statistics[name]
-        elif name in NORMALIZED:
-            statistics[name] = Statistics.fit(_blocks(files.column(), train))
+            if (size := math.prod(writer.arrays[name].record()["shape"])) != len(statistics[name].mean):
+                raise OptionError(
+                    f"{name} has {size} features, but the frontend's statistics have {len(statistics[name].mean)}. "
+                    "Use the frontend of these features, or pass refit=True for a store's own."
+                )
+        elif name in _NORMALIZED:
+            if not len(train):
+                raise OptionError("no utterance is in the split 'train' to take statistics from. Pass frontend=.")
+            statistics[name] = Statistics.fit(_blocks(writer.arrays[name].column(), train))
     return statistics
 
 

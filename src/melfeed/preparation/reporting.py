@@ -6,7 +6,8 @@ from functools import partial
 from typing import TextIO
 
 from melfeed.corpus.corpus import Corpus
-from melfeed.corpus.store import MANIFEST
+from melfeed.corpus.documents import MANIFEST
+from melfeed.corpus.writer import unused_files
 
 _SHOWN = 20
 
@@ -28,7 +29,7 @@ def progress_bar(total: int, output: TextIO | None) -> Iterator[Callable[[], Non
         yield partial(bar.advance, bar.add_task("Preparing", total=total))
 
 
-def summary(store: Corpus, audio_seconds: float, seconds: float) -> str:
+def summary(store: Corpus, audio_seconds: float, unchanged: int, seconds: float) -> str:
     """What a new store holds, and all that was left out of it or changed on the way."""
     frontend = store.frontend
     audio = f", {_duration(audio_seconds)} of audio," if audio_seconds else ""
@@ -40,6 +41,10 @@ def summary(store: Corpus, audio_seconds: float, seconds: float) -> str:
     if grid := frontend.preset:
         rows.append(("features", f"{grid.name}: {grid.rate} Hz, hop {grid.hop_length}, {grid.n_mels} mels"))
     rows += [(name, f"{vocabulary.size:,} ids") for name, vocabulary in frontend.vocabularies.items()]
+    if unchanged:
+        rows.append(("unchanged", f"{unchanged:,} since the last run"))
+    if store.table.source and (unused := sum(path.stat().st_size for path in unused_files(store.table.source))) > 1e6:
+        rows.append(("note", f"{unused / 1e6:,.0f} MB are superseded; once no Loader reads them, --prune removes them"))
     rows += [("note", note) for note in store.table.notes]
     rows.append(("left out", f"{len(store.left_out):,}"))
     rows += [("", str(finding)) for finding in store.left_out[:_SHOWN]]

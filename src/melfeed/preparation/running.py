@@ -1,142 +1,124 @@
-"""One run of `prepare`: derive each utterance on threads, write it, and commit the store."""
+"""One pass of `prepare` over the utterances: derive what is new on threads, and write it in order."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+import array
+from collections import defaultdict
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
-from melfeed.corpus.columns import Numbers, Texts
-from melfeed.corpus.corpus import TRAIN
-from melfeed.corpus.fields import Field
-from melfeed.corpus.findings import UNKNOWN_SYMBOL, UNREADABLE, Finding
-from melfeed.corpus.frontend import Frontend
-from melfeed.corpus.padding import Integers
-from melfeed.corpus.table import Table, speaker_vocabulary
-from melfeed.corpus.writer import StoreWriter, single_values
-from melfeed.errors import DataError, OptionError, listing
-from melfeed.preparation.deriving import Derived, derive
-from melfeed.preparation.fitting import Symbols, statistics_of
+from melfeed.corpus.columns import Texts
+from melfeed.corpus.findings import UNEQUAL, UNREADABLE, Finding
+from melfeed.corpus.padding import Array
+from melfeed.corpus.writer import StoreWriter
+from melfeed.errors import DataError, listing
+from melfeed.preparation.deriving import Derived, UnusableError, derive
 from melfeed.preparation.job import Job
-from melfeed.preparation.splits import assign_splits
-from melfeed.text.vocabulary import Vocabulary
+from melfeed.preparation.reuse import UNKNOWN, Earlier, Keys, key_column, reusable
 from melfeed.threads import ordered_map
 
-_AHEAD = 16  # utterances for each thread: enough to stay busy while a shard is written
+_AHEAD = 16  # utterances for each thread: enough to stay busy while a file is written
 _SHOWN = 10
 
 
 @dataclass
-class Run:
-    """`kept` is the frontend whose ids and statistics carry over. With `fixed`, it takes no new symbols."""
+class Outcome:
+    """The rows that were written, with each one's keys, notes and length of audio, and those that were left out."""
 
-    job: Job
-    writer: StoreWriter
-    kept: Frontend
-    fixed: bool
-    seconds: float = 0.0
+    rows: "array.array[int]" = field(default_factory=lambda: array.array("q"))
+    keys: "array.array[int]" = field(default_factory=lambda: array.array("q"))
+    milliseconds: "array.array[int]" = field(default_factory=lambda: array.array("q"))
+    row_notes: list[str] = field(default_factory=list)
     left_out: list[Finding] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    unchanged: int = 0
 
-    def __post_init__(self) -> None:
-        vocabulary = self.kept.vocabularies.get("tokens")
-        self._symbols = Symbols(vocabulary, self.fixed and vocabulary is not None)
+    def work(self, job: Job) -> dict[str, Texts | Array]:
+        """What a later run needs to know of this one."""
+        keys = np.array(self.keys, np.int64).reshape(len(self.rows), -1)
+        columns = {key_column(name): keys[:, place] for place, name in enumerate(job.arrays)}
+        return {"notes": Texts.of(self.row_notes), "milliseconds": np.array(self.milliseconds), **columns}
 
-    def write(self, rows: Integers, threads: int, max_rejected: float, advance: Callable[[], None]) -> Integers:
-        """Derive and write these rows, and return those that were usable."""
-        usable = np.zeros(len(rows), bool)
+    def notes(self, ids: list[str]) -> list[str]:
         noted: dict[str, list[str]] = defaultdict(list)
-        results = ordered_map(partial(derive, self.job), map(int, rows), threads=threads, ahead=_AHEAD * threads)
-        with closing(results):
-            for position, result in enumerate(results):
-                utterance = self.job.table.ids.get(rows[position])
-                if finding := result if isinstance(result, Finding) else self._add(utterance, result):
-                    self.left_out.append(finding)
-                    if len(self.left_out) / len(rows) > max_rejected or len(self.left_out) == len(rows):
-                        raise self._too_many(position + 1, len(rows), max_rejected)
-                elif isinstance(result, Derived):
-                    usable[position] = True
-                    self.seconds += result.seconds
-                    for note in result.notes:
-                        noted[note].append(utterance)
-                advance()
-        self.notes += [f"{len(names):,} {note}: {listing(names)}" for note, names in noted.items()]
-        return rows[usable]
+        for utterance, notes in zip(ids, self.row_notes, strict=True):
+            for note in notes.splitlines():
+                noted[note].append(utterance)
+        return [f"{len(names):,} {note}: {listing(names)}" for note, names in noted.items()]
 
-    def _add(self, utterance: str, derived: Derived) -> Finding | None:
-        rule = UNKNOWN_SYMBOL
+
+class Run:
+    """Writes a job's arrays, keeping those that the store already has."""
+
+    def __init__(self, job: Job, writer: StoreWriter, earlier: Earlier, threads: int) -> None:
+        self._job, self._writer, self._earlier, self._threads = job, writer, earlier, threads
+        self._keys = Keys(job, earlier)
+        self._sources, self._kept = reusable(job, self._keys, earlier, threads)
+        self._outcome = Outcome()
+
+    def write(self, max_rejected: float, advance: Callable[[], None]) -> Outcome:
+        job, outcome, total = self._job, self._outcome, len(self._job.rows)
+        new = (self._kept == UNKNOWN).any(axis=1)
+        positions, threads = map(int, np.flatnonzero(new)), self._threads * bool(new.any())
+        with closing(ordered_map(self._derive, positions, threads=threads, ahead=_AHEAD * threads)) as results:
+            for position, is_new in enumerate(new.tolist()):
+                utterance = job.table.ids.get(job.rows[position])
+                outcome.unchanged += not is_new
+                result = next(results) if is_new else (self._kept[position].tolist(), Derived())
+                if failure := result if isinstance(result, DataError) else self._add(position, utterance, *result):
+                    rule = failure.rule if isinstance(failure, UnusableError) else UNREADABLE
+                    outcome.left_out.append(Finding(utterance, rule, failure.reason))
+                    if len(outcome.left_out) / total > max_rejected or len(outcome.left_out) == total:
+                        raise _too_many(outcome.left_out, position + 1, total, max_rejected)
+                advance()
+        return outcome
+
+    def _derive(self, position: int) -> tuple[list[int], Derived] | DataError:
+        job, earlier, source = self._job, self._earlier.table, self._sources[position : position + 1]
+        kept = [name for name, key in zip(job.arrays, self._kept[position].tolist(), strict=True) if key != UNKNOWN]
+        lengths = {name: int(earlier.arrays(name).lengths(source)[0]) for name in kept} if earlier else {}
         try:
-            if derived.symbols is not None:
-                derived.arrays["tokens"] = self._symbols.encode(derived.symbols)
-            rule = UNREADABLE
-            self.writer.add(utterance, derived.arrays)
+            keys = self._keys(row := int(job.rows[position]))  # first, so that a file that changes meanwhile is redone
+            keys = [
+                new if old == UNKNOWN else old for new, old in zip(keys, self._kept[position].tolist(), strict=True)
+            ]
+            return keys, derive(job, row, set(job.arrays).difference(kept), lengths)
         except DataError as error:
-            return Finding(utterance, rule, error.reason)
+            return error
+
+    def _add(self, position: int, utterance: str, keys: list[int], derived: Derived) -> DataError | None:
+        job, outcome, source = self._job, self._outcome, int(self._sources[position])
+        if derived.symbols is not None and job.encoder is not None:
+            derived.arrays |= job.encoder.encode(derived.symbols, utterance)
+            for symbols in job.encoder.symbols.values():
+                symbols.require_known()
+            if len(derived.arrays["tokens"]) != len(derived.symbols):
+                return UnusableError(
+                    UNEQUAL, "unknown= drops one of its phones, which has a duration. Map it to another."
+                )
+        kept = [name for name in job.arrays if name not in derived.arrays] if derived.arrays else job.arrays
+        try:
+            self._writer.add(utterance, derived.arrays, kept, source)
+        except DataError as error:
+            if error.utterance is None:  # the fault is the store's, not this utterance's
+                raise
+            return error
+        if derived.milliseconds is None and kept:
+            derived.notes, derived.milliseconds = (
+                self._earlier.notes(source),
+                self._earlier.work["milliseconds"][source],
+            )
+        outcome.rows.append(job.rows[position])
+        outcome.keys.extend(keys)
+        outcome.milliseconds.append(derived.milliseconds or 0)
+        outcome.row_notes.append("\n".join(derived.notes))
         return None
 
-    def _too_many(self, tried: int, total: int, max_rejected: float) -> DataError:
-        counts = listing([f"{count:,} for {rule}" for rule, count in Counter(f.rule for f in self.left_out).items()])
-        lines = "".join(f"\n  {finding}" for finding in self.left_out[:_SHOWN])
-        return DataError(
-            f"{len(self.left_out):,} of the first {tried:,} utterances cannot be used ({counts}), and "
-            f"max_rejected={max_rejected:g} allows {int(max_rejected * total):,} of all {total:,}. Nothing was stored. "
-            f"Mend them, or raise max_rejected (--max-rejected) to leave them out.{lines}"
-        )
 
-    def commit(self, rows: Integers, sizes: Mapping[str, float], previous: Table | None) -> None:
-        """Settle the splits and the frontend of the written rows. Utterances of `previous` keep their split."""
-        job, writer = self.job, self.writer
-        singles = [name for name in job.fields if name not in writer.arrays]
-        values = single_values(
-            job.table, rows, [name for name in singles if name != "rate" or "audio" not in job.derived]
-        )
-        if "audio" in job.derived:
-            values["rate"] = np.full(len(rows), job.preset.rate)
-        splits = assign_splits(writer.ids, _settled(writer.ids, values.get("split"), previous), sizes)
-        fields = dict(job.fields)
-        if set(splits) != {TRAIN}:
-            values["split"], fields["split"] = Texts.of(splits), Field()
-        for name, size in sizes.items():
-            if (count := splits.count(name)) == 0 or (size >= 1 and count != size):
-                self.notes.append(f"the split {name} has {count:,} utterances, though {size:g} was asked for")
-        train = np.flatnonzero([split == TRAIN for split in splits])
-        if not len(train) and not self.kept.statistics:
-            raise OptionError(
-                f"no utterance is in the split {TRAIN!r} to take statistics from. Hold out fewer, or pass frontend=."
-            )
-        vocabularies = {name: v for name, v in job.table.frontend.vocabularies.items() if name in fields}
-        if self.fixed:
-            vocabularies |= self.kept.vocabularies
-        if "tokens" in job.derived:
-            vocabularies["tokens"] = self._symbols.settle(writer)
-        if (speakers := values.get("speaker")) is not None:
-            vocabularies["speaker"] = self._speakers(
-                speakers if isinstance(speakers, Texts) else Numbers(speakers), len(rows)
-            )
-        frontend = Frontend(
-            preset=job.preset if job.reads_audio else job.table.frontend.preset or self.kept.preset,
-            vocabularies=vocabularies,
-            statistics={**(self.kept.statistics if self.fixed else {}), **statistics_of(job, writer, train, self.kept)},
-            settings={**(self.kept.settings if self.fixed else {}), **job.settings},
-        )
-        writer.commit(values, fields, frontend, [*job.table.left_out, *self.left_out], self.notes)
-
-    def _speakers(self, column: Texts | Numbers, count: int) -> Vocabulary:
-        known = self.kept.vocabularies.get("speaker")
-        speakers = speaker_vocabulary(column, count, known or self.job.table.frontend.vocabularies["speaker"])
-        if known and (new := [name for name in speakers if name not in known]):
-            self.notes.append(f"new speakers take the next ids, up to {speakers.size - 1}: {listing(new)}")
-        return speakers
-
-
-def _settled(ids: list[str], own: object, previous: Table | None) -> list[str | None]:
-    """Each utterance's split, if the corpus itself holds it out or an earlier run placed it."""
-    earlier: dict[str, str] = {}
-    if previous is not None:
-        rows, column = np.arange(len(previous.ids)), previous.columns.get("split")
-        splits = column.take(rows) if isinstance(column, Texts) else [TRAIN] * len(rows)
-        earlier = dict(zip(previous.ids.take(rows), splits, strict=True))
-    given = own.take(np.arange(len(ids))) if isinstance(own, Texts) else [TRAIN] * len(ids)
-    return [earlier.get(name) if split == TRAIN else split for name, split in zip(ids, given, strict=True)]
+def _too_many(left_out: list[Finding], tried: int, total: int, max_rejected: float) -> DataError:
+    lines = "".join(f"\n  {finding}" for finding in left_out[:_SHOWN])
+    return DataError(
+        f"{len(left_out):,} of the first {tried:,} utterances cannot be used, and "
+        f"max_rejected={max_rejected:g} allows {int(max_rejected * total):,} of all {total:,}. Nothing was stored. "
+        f"Mend them, or raise max_rejected (--max-rejected) to leave them out.{lines}"
+    )

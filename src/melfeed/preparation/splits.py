@@ -1,5 +1,6 @@
 """Splits that stay put as a corpus grows."""
 
+import math
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 
@@ -13,6 +14,9 @@ from melfeed.options import between, whole
 
 def checked_splits(splits: Mapping[str, float], available: int) -> dict[str, float]:
     """Each held-out split's size: a count of utterances, or a share below 1."""
+    if isinstance(splits, Mapping) and TRAIN in splits and all(isinstance(size, float) for size in splits.values()):
+        rest = math.isclose(sum(splits.values()), 1)  # then its share says nothing more
+        splits = {name: size for name, size in splits.items() if name != TRAIN or not rest}
     if not isinstance(splits, Mapping) or not all(isinstance(name, str) and name not in ("", TRAIN) for name in splits):
         raise OptionError(
             f"splits={splits!r} must name the held-out splits, as in {{'val': 100}}. The rest is {TRAIN!r}."
@@ -51,3 +55,13 @@ def assign_splits(ids: Sequence[str], settled: Sequence[str | None], sizes: Mapp
         names[chosen], free[chosen] = split, False
     names[free] = TRAIN
     return list(names)
+
+
+def missed_sizes(splits: Sequence[str], sizes: Mapping[str, float]) -> list[str]:
+    """A note for each split that is empty, or further from its size than chance explains."""
+    notes = []
+    for name, size in sizes.items():
+        count, expected = splits.count(name), size if size >= 1 else size * len(splits)
+        if not count or abs(count - expected) > (0 if size >= 1 else 3 * expected**0.5):
+            notes.append(f"the split {name} has {count:,} of {len(splits):,} utterances, though {size:g} was asked for")
+    return notes

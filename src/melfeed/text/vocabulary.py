@@ -69,3 +69,14 @@ class Vocabulary(Mapping[str, int]):
                 f"the id {error.args[0]!r} is not in the vocabulary, whose ids end at {self.size - 1}. "
                 "Use the frontend that made these ids."
             ) from None
+
+
+def with_blanks(ids: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Id 0 between and around the ids on the last axis, as VITS takes them.
+
+    >>> with_blanks(np.array([5, 6]))
+    array([0, 5, 0, 6, 0])
+    """
+    spread = np.zeros((*ids.shape[:-1], 2 * ids.shape[-1] + 1), np.int64)
+    spread[..., 1::2] = ids
+    return spread

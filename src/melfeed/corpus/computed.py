@@ -1,0 +1,70 @@
+"""A field that the user's own function makes from each utterance."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from melfeed.corpus.arrays import LazyArrays
+from melfeed.corpus.columns import digest
+from melfeed.corpus.fields import array_field
+from melfeed.corpus.padding import Array
+from melfeed.corpus.table import Table
+from melfeed.errors import DataError, MelfeedError, OptionError
+from melfeed.options import between
+
+
+class ComputedArrays(LazyArrays):
+    """Calls `function` on an utterance of `base` each time its array is needed."""
+
+    def __init__(self, name: str, base: Table, function: Callable[[dict[str, Any]], Any], version: str) -> None:
+        super().__init__(name, base.ids, self._compute, self._length)
+        self._base, self._function, self._version = base, function, version
+
+    def _compute(self, row: int) -> Array:
+        item = self._base.item(row)
+        try:
+            array = np.asarray(self._function(item))
+        except MelfeedError:
+            raise
+        except Exception as error:
+            error.add_note(f"while making the {self._name} of utterance {self._base.ids.get(row)}")
+            raise
+        if array.dtype.kind not in "biuf":
+            raise DataError(
+                f"its {self._name} came out as {array!r:.60}. The function must return an array of numbers."
+            )
+        return array
+
+    def _length(self, row: int) -> int:
+        return len(self.get(row))
+
+    def _checked(self, row: int, array: Array) -> Array:
+        planned = self._lengths[row]
+        if array.ndim and 0 <= planned != len(array):
+            reason = f"its {self._name} came out with length {planned} and then {len(array)}, so no plan can hold."
+            raise self._failure(row, f"{reason} Use `prepare` or `save` to make it once.")
+        return super()._checked(row, array)
+
+    def stamp(self, row: int) -> int:
+        """The function is known by its version, and it may read any field."""
+        inputs = [(name, column.stamp(row)) for name, column in self._base.columns.items()]
+        return digest(repr((self._version, self._base.ids.get(row), inputs)).encode())
+
+
+def with_field(
+    table: Table, name: str, function: Callable[[dict[str, Any]], Any], version: str, pad: float, axis: str | None
+) -> Table:
+    """The table with one more field."""
+    if not isinstance(name, str) or name in ("", "id", "ids") or name in table.columns:
+        raise OptionError(f"name={name!r} is taken, or is no name. Choose another for the new field.")
+    if not callable(function):
+        raise OptionError(f"function={function!r:.60} must take an utterance's dict and return an array.")
+    if not isinstance(version, str | int) or version == "":
+        raise OptionError(f"version={version!r} must be a string, which you change whenever the function does.")
+    value = between("pad", pad, -np.finfo(float).max)
+    field = replace(array_field(name), pad=int(value) if value.is_integer() else value)
+    field = replace(field, axis=axis or field.axis)
+    column = ComputedArrays(name, table, function, str(version))
+    return replace(table, columns={**table.columns, name: column}, fields={**table.fields, name: field})

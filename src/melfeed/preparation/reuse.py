@@ -1,0 +1,146 @@
+"""Knowing which of a store's arrays a new run would only make again.
+
+Each array has a key: a hash of its field's settings and of its inputs' stamps. A file's stamp comes from its size,
+dates and inode, and any other value's from its content.
+"""
+
+import struct
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from melfeed.corpus.arrow_files import is_whole, read_index
+from melfeed.corpus.columns import Texts, digest
+from melfeed.corpus.corpus import TRAIN
+from melfeed.corpus.fields import TOKEN
+from melfeed.corpus.padding import Integers
+from melfeed.corpus.store import files_of, read_manifest
+from melfeed.corpus.table import Table
+from melfeed.errors import DataError
+from melfeed.preparation.job import PHONES, SINGING, Job
+from melfeed.threads import ordered_map
+
+_REVISION = 1  # raise it when a derived field would come out differently
+_ROWS_AT_ONCE = 2048
+UNKNOWN = -1
+
+
+def key_column(name: str) -> str:
+    return f"key({name})"
+
+
+class Earlier:
+    """The store that a run writes over: its rows by id, and the keys, notes and lengths of audio that it recorded."""
+
+    def __init__(self, folder: Path, table: Table | None) -> None:
+        self._folder, self.table = folder, table
+        self.work: dict[str, Any] = {}
+        self.rows: dict[str, int] = {}
+        self.absent: dict[str, str] = {}
+        if table is not None:
+            self.rows = {name: row for row, name in enumerate(table.ids.take(np.arange(len(table.ids))))}
+            manifest = read_manifest(folder) or {}
+            entry, self.absent = manifest.get("work"), manifest.get("absent", {})
+            try:
+                self.work = read_index(folder, entry, {}) if entry else {}
+            except DataError:  # without it, everything is simply made again
+                self.work = {}
+
+    def keys(self, name: str) -> Integers | None:
+        """A field's keys by row, unknown where its file is missing or cut."""
+        files = files_of(self.table.columns.get(name)) if self.table else []
+        if not files or key_column(name) not in self.work:
+            return None
+        whole = np.repeat([is_whole(self._folder, entry) for entry in files], [entry["rows"] for entry in files])
+        return np.where(whole, self.work[key_column(name)], UNKNOWN)
+
+    def splits(self) -> dict[str, str]:
+        """The split of each utterance that the store has, and of each held-out one that it once had."""
+        column = self.table.columns.get("split") if self.table else None
+        splits = column.take(np.arange(len(column))) if isinstance(column, Texts) else [TRAIN] * len(self.rows)
+        return self.absent | dict(zip(self.rows, splits, strict=True))
+
+    def notes(self, row: int) -> list[str]:
+        notes: Texts = self.work["notes"]
+        return notes.get(row).splitlines()
+
+
+class Keys:
+    """Gives a row's key for each of the job's array fields, in order."""
+
+    def __init__(self, job: Job, earlier: Earlier) -> None:
+        self._job = job
+        self._copied = {name: self._stamper(name, earlier) for name in job.copied}
+        self._seeds = {name: digest(repr((_REVISION, name, self._settings(name))).encode()) for name in job.derived}
+        # Whether a field follows from the alignment, or the corpus's own durations, as well as from the audio.
+        self._timed = {
+            name: bool(job.audio.trim) or name in SINGING or job.fields[name].axis == TOKEN for name in job.derived
+        }
+
+    def _settings(self, name: str) -> tuple[object, ...]:
+        job = self._job
+        return (
+            job.audio,
+            job.preset.rate if name == "audio" else replace(job.preset, name=""),
+            job.pitch if name in SINGING else None,
+            sorted(job.settings.get("tokens" if name == "tones" else name, {}).items()) if name != "audio" else None,
+            job.alignments and job.alignments.settings if name in PHONES else None,
+            "note" in job.derived if name in PHONES else job.max_seconds,
+        )
+
+    def _stamper(self, name: str, earlier: Earlier) -> Callable[[int], int]:
+        """A field of the very store that is written to keeps its keys, so a run from the recordings still knows it."""
+        column, keys = self._job.table.columns[name], earlier.keys(name)
+        if keys is not None and earlier.table and files_of(column) == files_of(earlier.table.columns[name]):
+            return keys.item
+        return column.stamp
+
+    def __call__(self, row: int) -> list[int]:
+        job, keys = self._job, {name: stamp(row) for name, stamp in self._copied.items()}
+        if job.derived:
+            table, parent, span = job.origin(row)
+            column = table.columns["audio"]
+            rate = 0 if hasattr(column, "sound") else table.rate(parent)  # a file's rate is part of the file
+            audio = struct.pack("qddd", column.stamp(parent), rate, *(span or (0, 0)))
+            timing = job.alignments.stamp(table.ids.get(parent)) if job.alignments else keys.get("durations", 0)
+            timed = audio + struct.pack("q", timing)
+            for name, seed in self._seeds.items():
+                keys[name] = xxhash.xxh3_64_intdigest(timed if self._timed[name] else audio, seed) >> 1
+        return [keys[name] for name in job.arrays]
+
+    def of_rows(self, rows: Integers) -> list[list[int]]:
+        keys = []
+        for row in rows.tolist():
+            try:
+                keys.append(self(row))
+            except DataError:  # it is met again, and reported, when this row is derived
+                keys.append([UNKNOWN] * len(self._job.arrays))
+        return keys
+
+
+def reusable(job: Job, keys: Keys, earlier: Earlier, threads: int) -> tuple[Integers, Integers]:
+    """For each of the job's rows its earlier row, or -1; and for each field its key if that array holds, or -1."""
+    sources = np.array([earlier.rows.get(name, -1) for name in job.table.ids.take(job.rows)], np.int64)
+    kept, known = np.full((len(sources), len(job.arrays)), UNKNOWN), np.flatnonzero(sources >= 0)
+    if not earlier.work or not len(known) or not job.arrays:
+        return sources, kept
+    blocks = np.split(job.rows[known], range(_ROWS_AT_ONCE, len(known), _ROWS_AT_ONCE))
+    now = np.concatenate(
+        list(ordered_map(keys.of_rows, blocks, threads=threads * (len(blocks) > 1), ahead=threads + 1))
+    )
+    for place, name in enumerate(job.arrays):
+        if (then := earlier.keys(name)) is not None and _same_ids(job, earlier, name):
+            kept[known, place] = np.where(now[:, place] == then[sources[known]], now[:, place], UNKNOWN)
+    return sources, kept
+
+
+def _same_ids(job: Job, earlier: Earlier, name: str) -> bool:
+    """Whether phones that were numbered before have the same numbers now."""
+    if job.encoder is None or name not in job.encoder.symbols:
+        return True
+    then = earlier.table.frontend.vocabularies.get(name) if earlier.table else None
+    return then is not None and then.items() <= job.encoder.symbols[name].known.items()

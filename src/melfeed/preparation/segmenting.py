@@ -1,0 +1,103 @@
+"""Cutting long recordings into utterances, at rests."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from melfeed.corpus.arrays import Arrays
+from melfeed.corpus.audio import Span
+from melfeed.corpus.columns import Column, LazyNumbers, Numbers, Texts
+from melfeed.corpus.padding import Array, Integers, Spans
+from melfeed.corpus.table import Table
+from melfeed.errors import DataError, OptionError, listing
+from melfeed.features.segments import SILENCES, cut_at_rests
+from melfeed.preparation.alignments import Alignments
+
+
+@dataclass(frozen=True)
+class Segments:
+    """A table with a row for each segment. Its audio is that of a `parent` row of `source`, whole or for a span."""
+
+    table: Table
+    source: Table
+    parents: Integers
+    spans: list[Span | None]
+    notes: list[str]
+
+
+def segmented(
+    table: Table, rows: Integers, alignments: Alignments, frame: float, max_seconds: float, max_phones: int | None
+) -> Segments | None:
+    """These rows, cut to the limits. None if all of them fit."""
+    parts: list[tuple[int, str, Span | None]] = []
+    cut, silent = [], 0.0
+    for row, utterance in zip(rows.tolist(), table.ids.take(rows), strict=True):
+        try:
+            seconds = table.arrays("audio").lengths(np.array([row]))[0] / table.rate(row)
+            whole = alignments.read(utterance, seconds, frame)
+        except DataError:  # it is met again, and reported, when this row is derived
+            parts.append((row, utterance, None))
+            continue
+        spans = cut_at_rests(
+            whole.labels, whole.starts, whole.ends, seconds, max_seconds=max_seconds, max_phones=max_phones
+        )
+        sung = [span for span in spans if not set(whole.cropped(*span).labels) <= set(SILENCES)]
+        if len(spans) == 1 or not sung:
+            parts.append((row, utterance, None))
+            continue
+        parts += [(row, f"{utterance}_{number:03d}", span) for number, span in enumerate(sung)]
+        cut.append(utterance)
+        silent += sum(end - start for start, end in set(spans) - set(sung))
+    if not cut:
+        return None
+    if others := [
+        name
+        for name, c in table.columns.items()
+        if isinstance(c, Arrays) and table.fields[name].axis != "utterance" and name != "audio"
+    ]:
+        raise OptionError(
+            f"{cut[0]} must be cut into segments, but its {listing(others)} cannot be. Prepare without them."
+        )
+    parents, ids, segments = (
+        np.array([part[0] for part in parts]),
+        [part[1] for part in parts],
+        [part[2] for part in parts],
+    )
+    if len(set(ids)) < len(ids):
+        raise OptionError("segments are named ID_000, ID_001 and so on, and the corpus has such ids. Rename those.")
+    notes = [f"{len(cut):,} cut at rests into {sum(span is not None for span in segments):,} segments: {listing(cut)}"]
+    notes += [f"{silent:.1f} s from the middle of long rests are in no segment"] * bool(silent)
+    columns = {name: _inherited(column, parents) for name, column in table.columns.items()}
+    if isinstance(text := columns.get("text"), Texts):
+        columns["text"] = Texts.of("" if span else text.get(row) for row, span in enumerate(segments))
+        notes.append("segments have no text, since a transcript cannot be cut by time")
+    return Segments(replace(table, ids=Texts.of(ids), columns=columns), table, parents, segments, notes)
+
+
+def _inherited(column: Column, parents: Integers) -> Column:
+    if isinstance(column, Texts):
+        return column.subset(parents)
+    if isinstance(column, Arrays):
+        return _Inherited(column, parents)
+    if isinstance(column, LazyNumbers) or not isinstance(column, Numbers):
+        return LazyNumbers(lambda row: column.get(int(parents[row])))
+    return Numbers(column.take(parents))
+
+
+class _Inherited(Arrays):
+    """Each segment has its whole recording's array."""
+
+    def __init__(self, column: Arrays, parents: Integers) -> None:
+        self._column, self._parents = column, parents
+
+    def get(self, row: int) -> Array:
+        return self._column.get(int(self._parents[row]))
+
+    def stamp(self, row: int) -> int:
+        return self._column.stamp(int(self._parents[row]))
+
+    def lengths(self, rows: Integers) -> Integers:
+        return self._column.lengths(self._parents[rows])
+
+    def locate(self, rows: Integers) -> Spans:
+        return self._column.locate(self._parents[rows])

@@ -1,0 +1,137 @@
+"""Symbols to ids that never move: from text, from a corpus's own tokens, or from aligned phones."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from melfeed.corpus.arrays import PackedArrays
+from melfeed.corpus.fields import array_field
+from melfeed.corpus.padding import Array, Integers
+from melfeed.corpus.table import Table
+from melfeed.errors import DataError, MelfeedError, OptionError, listing
+from melfeed.text.tokenizers import Tokenizer, are_ids, english, streams_of
+from melfeed.text.vocabulary import Vocabulary
+
+_REMEDY = "Correct the text, add to the vocabulary, or map symbols with unknown=, as in {%r: ''} to drop one."
+
+
+class Symbols:
+    """Numbers one field's symbols as they come, after the `known` ones. A `fixed` vocabulary takes no new ones."""
+
+    def __init__(self, known: Vocabulary, fixed: bool) -> None:
+        self.known, self.fixed = known, fixed
+        self._ids, self._size = dict(known), known.size
+        self._new: dict[str, str] = {}  # each new symbol, and the first utterance to hold it
+
+    def encode(self, symbols: Sequence[str], utterance: str) -> Integers:
+        """Ids that are provisional for new symbols."""
+        for symbol in set(symbols).difference(self._ids):
+            self._ids[symbol], self._new[symbol] = self._size + len(self._new), utterance
+        return np.array([self._ids[symbol] for symbol in symbols], np.int64)
+
+    def require_known(self) -> None:
+        if self.fixed and self._new:
+            places = listing([f"{symbol!r} (in {utterance})" for symbol, utterance in sorted(self._new.items())], 30)
+            raise DataError(f"the vocabulary lacks {places}. {_REMEDY % min(self._new)}")
+
+    def settled(self) -> tuple[Vocabulary, Integers | None]:
+        """The vocabulary with the new symbols in sorted order, and each provisional id's final one if any differ."""
+        self.require_known()
+        vocabulary = self.known.extended(self._new)
+        return vocabulary, np.concatenate([np.arange(self._size), vocabulary.encode(self._new)]) if self._new else None
+
+
+class Encoder:
+    """Turns an utterance's symbols into its `tokens`, and with the setting "tones" its `tones` too."""
+
+    def __init__(self, symbols: Mapping[str, Symbols], settings: Mapping[str, Any]) -> None:
+        self.symbols, self.settings = symbols, settings
+        self._fixed = symbols["tokens"].known if symbols["tokens"].fixed else None
+        if isinstance(unknown := settings.get("unknown"), str) and unknown not in (self._fixed or ()):
+            raise OptionError(f"unknown={unknown!r} must be a symbol of a fixed vocabulary. Give that as vocab=.")
+
+    def encode(self, symbols: list[str], utterance: str) -> dict[str, Array]:
+        streams = streams_of(symbols, self._fixed, self.settings)
+        return {name: self.symbols[name].encode(stream, utterance) for name, stream in streams.items()}
+
+
+def tokenized(table: Table, rows: Integers, tokenizer: Tokenizer, encoder: Encoder) -> tuple[Table, list[str]]:
+    """The table with tokens made from the text of these rows, and notes on what the tokenizer left out.
+
+    It runs in the caller's thread, since many phonemizers can run in no other.
+    """
+    texts, dropped, gave_ids = table.column("text"), defaultdict[str, list[str]](list), False
+
+    def encode(row: int, utterance: str) -> dict[str, Array]:
+        nonlocal gave_ids
+        tokens = list(tokenizer.split(text := texts.get(row)))
+        if are_ids(tokens):
+            gave_ids = True
+            return {"tokens": _checked_ids(tokens, encoder)}
+        if tokenizer.unknown_symbol in tokens and encoder.settings.get("unknown") is None:
+            symbol = tokenizer.unknown_symbol
+            raise DataError(
+                f"the tokenizer gives {symbol} for part of {text!r:.80}. Pass unknown={symbol!r} to accept that."
+            )
+        for symbol in english().dropped(text) if tokenizer.name == "english" else ():
+            dropped[symbol].append(utterance)
+        return encoder.encode(tokens, utterance)
+
+    table = _with_tokens(table, rows, encode, encoder.symbols)
+    if gave_ids and not encoder.symbols["tokens"].fixed:  # nothing says what they stand for
+        vocabularies = {name: entry for name, entry in table.frontend.vocabularies.items() if name != "tokens"}
+        table = replace(table, frontend=replace(table.frontend, vocabularies=vocabularies))
+    return table, [
+        f"{len(ids):,} with {symbol!r}, which has no id: {listing(ids, 3)}" for symbol, ids in dropped.items()
+    ]
+
+
+def _checked_ids(ids: list[int], encoder: Encoder) -> Integers:
+    symbols = encoder.symbols["tokens"]
+    if "tones" in encoder.symbols:
+        raise OptionError("tones are cut from symbols, and the tokenizer gives ids. Make it give symbols.")
+    if symbols.fixed and max(ids) >= symbols.known.size:
+        raise DataError(
+            f"the tokenizer gives the id {max(ids)}, past a vocabulary of {symbols.known.size}. Use its own."
+        )
+    return np.array(ids, np.int64)
+
+
+def renumbered(table: Table, rows: Integers, name: str, symbols: Symbols, unknown: object) -> Table:
+    """The table with a field's own symbols under the ids of another vocabulary."""
+    own, column = table.frontend.vocabularies[name], table.arrays(name)
+    encoder = Encoder({"tokens": symbols}, {"unknown": unknown})
+
+    def encode(row: int, utterance: str) -> dict[str, Array]:
+        return {name: encoder.encode(own.decode(column.get(row)), utterance)["tokens"]}
+
+    return _with_tokens(table, rows, encode, {name: symbols})
+
+
+def _with_tokens(
+    table: Table, rows: Integers, encode: Callable[[int, str], dict[str, Array]], symbols: Mapping[str, Symbols]
+) -> Table:
+    arrays: dict[str, list[Array]] = {name: [np.empty(0, np.int64)] * len(table.ids) for name in symbols}
+    for row, utterance in _named(table, rows):
+        try:
+            for name, ids in encode(row, utterance).items():
+                arrays[name][row] = ids
+        except DataError as error:
+            raise DataError(error, utterance) from None
+        except Exception as error:
+            if not isinstance(error, MelfeedError):
+                error.add_note(f"while making the tokens of utterance {utterance}")
+            raise
+    columns, fields, vocabularies = dict(table.columns), dict(table.fields), dict(table.frontend.vocabularies)
+    for name, provisional in arrays.items():
+        vocabularies[name], final = symbols[name].settled()
+        settled = provisional if final is None else [final[ids] for ids in provisional]
+        columns[name], fields[name] = PackedArrays.of(settled, np.dtype(np.int64)), fields.get(name, array_field(name))
+    return replace(table, columns=columns, fields=fields, frontend=replace(table.frontend, vocabularies=vocabularies))
+
+
+def _named(table: Table, rows: Integers) -> Iterable[tuple[int, str]]:
+    return zip(rows.tolist(), table.ids.take(rows), strict=True)

@@ -9,39 +9,42 @@ from melfeed.corpus.corpus import Corpus, as_corpus
 from melfeed.corpus.padding import Allocate, Integers
 from melfeed.corpus.table import Table
 from melfeed.errors import OptionError
+from melfeed.features.presets import Preset, preset
+from melfeed.loader.routes import Routes
+from melfeed.loader.routing import routed
 from melfeed.options import whole
 from melfeed.recipes import Recipe
 from melfeed.recipes import recipe as find_recipe
 from melfeed.recipes.base import Batch
 from melfeed.recipes.rows import Context, Rows
-from melfeed.transforms import PipelineSpec, pipeline
+from melfeed.transforms import Pipeline, PipelineSpec, pipeline
 
 
 class Collator:
-    """A recipe and its transforms, bound to a table that has what they need."""
+    """A recipe, its transforms and any features to compute, bound to a table that has what they need."""
 
     def __init__(
         self,
         table: Table,
         recipe: str | Recipe,
-        transforms: PipelineSpec | None,
+        transforms: Pipeline | None,
+        features: Preset | None,
         train: bool,
         seed: int,
         allocate: Allocate = np.empty,
     ) -> None:
-        self.recipe = find_recipe(recipe)
-        self.table = self.recipe.view(table)
-        self.recipe.require(self.table)
-        self.context = Context(train=train, seed=whole("seed", seed, 0), allocate=allocate)
-        self.pipeline = None if transforms is None else pipeline(transforms)
-        if self.pipeline is not None:
-            if self.recipe.aligned and self.pipeline.changes_length(train=train):
-                raise OptionError(
-                    f"the transforms change the length of {self.recipe.main_field}, which other fields of the "
-                    f"{self.recipe.name} recipe are aligned with. Take out the step that does."
-                )
-            transformed = self.recipe.transformed(self.table)
-            self.context = replace(self.context, transform=self.pipeline, transformed=transformed, edited=transformed)
+        self.recipe, self.features = find_recipe(recipe), features
+        self.pipeline = transforms
+        self.table, routes = routed(table, self.recipe, transforms, features, train)
+        self.routes = Routes({name: route for route in routes for name in route.fields})
+        self.context = Context(
+            train=train,
+            seed=whole("seed", seed, 0),
+            transform=self.routes,
+            transformed=tuple(self.routes.by_field),
+            edited=tuple(route.fields[0] for route in routes if route.after.steps),
+            allocate=allocate,
+        )
 
     def __call__(self, rows: Integers, context: Context, occurrences: Integers | None = None) -> Batch:
         arranged = self.recipe.arrange(Rows(self.table, rows, context, occurrences))
@@ -50,12 +53,20 @@ class Collator:
         return batch
 
 
+def chosen_steps(
+    transforms: PipelineSpec | None, features: str | Preset | None
+) -> tuple[Pipeline | None, Preset | None]:
+    """The pipeline and the preset that a caller named."""
+    return None if transforms is None else pipeline(transforms), None if features is None else preset(features)
+
+
 def collate(
     corpus: Corpus,
     recipe: str | Recipe,
     ids: Iterable[str] | Iterable[int],
     *,
     transforms: PipelineSpec | None = None,
+    features: str | Preset | None = None,
     train: bool = False,
     seed: int = 0,
     epoch: int = 0,
@@ -70,7 +81,7 @@ def collate(
     array([[7, 7],
            [7, 0]])
     """
-    collator = Collator(as_corpus(corpus).table, recipe, transforms, train, seed)
+    collator = Collator(as_corpus(corpus).table, recipe, *chosen_steps(transforms, features), train, seed)
     if not len(rows := corpus.rows_of(ids)):
         raise OptionError("ids is empty. A batch needs at least one utterance.")
     return collator(rows, replace(collator.context, epoch=whole("epoch", epoch, 0)))

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import asdict, fields, is_dataclass
 from functools import cached_property, partial
 from os import PathLike
 from typing import Any
@@ -34,6 +34,7 @@ class Identity:
             if name == "lexicon":
                 value = _digest_of(check_lexicon(value) if isinstance(value, Mapping) else read_lexicon(value))
             chosen[f"recipe option {name}"] = value
+        chosen["features"] = collator.features and {**asdict(collator.features), "name": None}
         chosen["transforms"] = [type(step).__name__ for step in steps] or None
         for step in steps:
             chosen |= {f"transform {step.label} {name}": value for name, value in _parameters(step).items()}

@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from melfeed.corpus.corpus import Corpus
+from melfeed.features.presets import Preset
 from melfeed.loader import state
 from melfeed.loader.buffers import Buffers
-from melfeed.loader.collation import Collator
+from melfeed.loader.collation import Collator, chosen_steps
 from melfeed.loader.frameworks import HandOver
 from melfeed.loader.identity import Identity
 from melfeed.loader.mixing import Mix, labels_of, weights_of
@@ -31,7 +32,8 @@ class Loader:
 
     Batches depend only on the corpus, the arguments and the epoch, never on `threads`. Across ranks each
     utterance comes once an epoch, and all ranks take `len(loader)` steps. A batch that you hold is never
-    overwritten. Further keywords go to the planner, as for `plan`.
+    overwritten. With `features`, or with transforms that start on samples, the mel is computed from the audio as
+    it is loaded. Further keywords go to the planner, as for `plan`.
 
     >>> import melfeed as mf
     >>> corpus = mf.from_items({"id": f"u{n}", "tokens": [1] * n, "mel": [[0.5]] * 10 * n} for n in range(1, 7))
@@ -53,6 +55,7 @@ class Loader:
         seed: int = 0,
         train: bool = True,
         transforms: PipelineSpec | None = None,
+        features: str | Preset | None = None,
         balance: str | None = None,
         balance_strength: float = 1.0,
         rank: int | None = None,
@@ -71,10 +74,11 @@ class Loader:
         )
         self._threads = min(core_count(), _MOST_DEFAULT_THREADS) if threads is None else whole("threads", threads, 0)
         self._hand_over = HandOver(to, device)
-        parts, self.left_out = usable_parts(corpus, recipe, train)
+        steps = chosen_steps(transforms, features)
+        parts, self.left_out = usable_parts(corpus, recipe, *steps, train)
         self._corpus = joined(parts)
         buffers = Buffers()
-        self._collator = Collator(self._corpus.table, recipe, transforms, bool(train), seed, buffers.allocate)
+        self._collator = Collator(self._corpus.table, recipe, *steps, bool(train), seed, buffers.allocate)
         shares = corpus.shares if isinstance(corpus, Mix) else None
         labels = None if balance is None else labels_of(self._corpus, balance)
         strength = between("balance_strength", balance_strength, 0, 1)
@@ -128,7 +132,7 @@ class Loader:
     @property
     def padding(self) -> dict[str, float]:
         """The share of this rank's frames and tokens, in this epoch, that is padding."""
-        batches, lengths = self.sampler.share().batches, self.sampler.planner.lengths
+        batches, lengths = self.sampler.planner.in_order(self.sampler.share().batches, self.sampler.drawn_epoch)
         return {"frames": batches.padding(lengths.frames), "tokens": batches.padding(lengths.tokens)}
 
     @property

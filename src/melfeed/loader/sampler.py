@@ -108,6 +108,12 @@ class Sampler:
             self._plan = epoch, self.planner.epoch(epoch)
         return self._plan[1]
 
+    @property
+    def drawn_epoch(self) -> int:
+        """The epoch that keys the random draws of this one."""
+        self._batches(self.epoch)
+        return 0 if self._fixed or self.epoch in self.planner.replayed else self.epoch
+
     def share(self) -> Share:
         """This rank's batches, from where the epoch was started or restored to its end."""
         rank, world_size = self._ranks()
@@ -138,7 +144,7 @@ class Sampler:
         """Start an iteration. Earlier ones no longer count."""
         self._latest = None
         self._move_to(*((self.epoch + 1, 0) if self._used_up else (self.epoch, self._start)))
-        self._walk = Walk(0 if self._fixed else self.epoch, self.share())
+        self._walk = Walk(self.drawn_epoch, self.share())
         self._latest, self._read_ahead = (self.epoch, self._start, self._walk.share), read_ahead
         return self._walk
 

@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from melfeed.checks.running import screened
@@ -12,22 +13,28 @@ from melfeed.corpus.findings import Finding
 from melfeed.corpus.joining import join
 from melfeed.corpus.padding import Integers
 from melfeed.errors import DataError, MelfeedWarning, OptionError, listing
+from melfeed.features.presets import Preset
 from melfeed.loader.collation import Collator
 from melfeed.loader.mixing import Mix, labels_of
+from melfeed.loader.routing import routed
 from melfeed.planning.cutting import Lengths
 from melfeed.planning.settings import Settings
 from melfeed.recipes import Recipe
 from melfeed.recipes.rows import Context, Rows
+from melfeed.transforms import Pipeline
 
 
-def usable_parts(source: Corpus | Mix, recipe: Recipe, train: bool) -> tuple[list[Corpus], list[Finding]]:
+def usable_parts(
+    source: Corpus | Mix, recipe: Recipe, transforms: Pipeline | None, features: Preset | None, train: bool
+) -> tuple[list[Corpus], list[Finding]]:
     """The utterances to feed from each corpus, and the errors of those that the recipe's rules leave out."""
     parts, left_out = [], []
     for corpus in source.corpora if isinstance(source, Mix) else [as_corpus(source)]:
         corpus = _one_split(corpus, train)
         if len(corpus):
-            recipe.require(table := recipe.view(corpus.table))
-            corpus, errors = screened(Corpus(table, corpus.rows), recipe)
+            table, _ = routed(corpus.table, recipe, transforms, features, train)
+            kept, errors = screened(Corpus(table, corpus.rows), recipe)
+            corpus = Corpus(recipe.view(corpus.table), kept.rows)
             left_out += errors
         parts.append(corpus)
     if not any(map(len, parts)):
@@ -62,10 +69,19 @@ def lengths_of(corpus: Corpus, collator: Collator, settings: Settings) -> Length
     table, recipe = collator.table, collator.recipe
     stored = Rows(table, corpus.rows, Context())
     _require_agreement(stored, recipe)
-    frames, tokens = recipe.lengths(Rows(table, corpus.rows, collator.context))
+    frames, tokens = recipe.lengths(Rows(table, corpus.rows, replace(collator.context, slowest=True)))
     sizes = recipe.sizes(Rows(table, corpus.rows[:1], collator.context)) if settings.batch_bins else (1, 1)
     categories = labels_of(corpus, "category") if "category" in corpus.fields else None
-    return Lengths(frames, tokens, sizes, categories, partial(_name, corpus))
+    drawn = partial(_drawn, corpus, collator) if collator.routes.varies(train=collator.context.train) else None
+    return Lengths(frames, tokens, sizes, categories, partial(_name, corpus), drawn)
+
+
+def _drawn(
+    corpus: Corpus, collator: Collator, epoch: int, positions: Integers, occurrences: Integers | None
+) -> Integers:
+    """The frames that these utterances will have in this epoch."""
+    context = replace(collator.context, epoch=epoch)
+    return collator.recipe.lengths(Rows(collator.table, corpus.rows[positions], context, occurrences))[0]
 
 
 def _name(corpus: Corpus, position: int) -> str:

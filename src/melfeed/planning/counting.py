@@ -27,7 +27,8 @@ def batch_count(
     `needed_in(epoch)` is the number that another epoch's draw needs.
     """
     uneven = settings.budgeted or settings.max_length_in or settings.max_length_out
-    if weights is None and not (uneven and settings.order in ("buckets", "shuffle")):
+    changing = settings.order in ("buckets", "shuffle") or lengths.drawn is not None
+    if weights is None and not (uneven and changing):
         return len(first)
     if not (uneven or lengths.categories is not None):
         return len(first)
@@ -39,6 +40,27 @@ def batch_count(
         count = len(first) + math.ceil(_DEVIATIONS * math.sqrt(variance) + offset)
     count += weights is not None  # a rare row may need a batch of its own
     return min(count, int((first.sizes // settings.min_batch_size).sum()))
+
+
+def with_drawn_lengths(
+    count: int,
+    first: Batches,
+    slowest: Callable[[], int],
+    lengths: Lengths,
+    settings: Settings,
+    weights: Weights | None,
+) -> int:
+    """`count`, raised for an epoch whose rows happen to come out long: unlike a packing, those are not drawn again.
+
+    `slowest()` is the number of batches that the longest that they can be would need.
+    """
+    # A row's distance from its bound has, on average, well over twice the variance of its share of a batch.
+    distances = 1 / capacities(lengths, settings) - 1 / capacities(lengths.in_epoch(0), settings)
+    variance = total(distances * distances * (1 if weights is None else weights.expected))
+    raised = count + math.ceil(_DEVIATIONS / 2 * math.sqrt(variance))
+    if len(first.order) <= _SMALL:
+        raised = max(count, min(raised + 1, slowest()))
+    return min(raised, int((first.sizes // settings.min_batch_size).sum()))
 
 
 def _from_packing(batches: Batches) -> float:

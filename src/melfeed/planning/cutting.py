@@ -18,7 +18,8 @@ class Lengths:
     """What the planner knows of the rows.
 
     `sizes` are those of one frame and one token, for `batch_bins`. Rows of different `categories` never share a
-    batch. `name` gives a row's name for messages.
+    batch. `name` gives a row's name for messages. Where frames change from epoch to epoch, `frames` are their
+    upper bounds, and `drawn(epoch, rows, occurrences)` gives the real ones.
     """
 
     frames: Integers
@@ -26,10 +27,19 @@ class Lengths:
     sizes: tuple[int, int] = (1, 1)
     categories: Integers | None = None
     name: Callable[[int], str] = "row {}".format
+    drawn: Callable[[int, Integers, Integers | None], Integers] | None = None
 
     def take(self, rows: Integers) -> "Lengths":
         categories = None if self.categories is None else self.categories[rows]
         return replace(self, frames=self.frames[rows], tokens=self.tokens[rows], categories=categories)
+
+    def in_epoch(self, epoch: int, rows: Integers | None = None, occurrences: Integers | None = None) -> "Lengths":
+        """The lengths that all rows, or these, have in one epoch."""
+        lengths = self if rows is None else self.take(rows)
+        if self.drawn is None:
+            return lengths
+        chosen = np.arange(len(self.frames)) if rows is None else rows
+        return replace(lengths, frames=self.drawn(epoch, chosen, occurrences), drawn=None)
 
 
 def cost(frames: Integers, settings: Settings) -> Integers:

@@ -3,6 +3,7 @@
 import warnings
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from melfeed.errors import MelfeedWarning, OptionError
 from melfeed.options import check_keywords, whole
 from melfeed.planning.batches import Batches, Integers
 from melfeed.planning.buckets import offset_of
-from melfeed.planning.counting import batch_count
+from melfeed.planning.counting import batch_count, with_drawn_lengths
 from melfeed.planning.cutting import Lengths, check_each_fits, cost, cut
 from melfeed.planning.draws import Weights, occurrences
 from melfeed.planning.orders import ordered
@@ -100,14 +101,19 @@ class Planner:
 
     Trainers read a loader's length once, yet a random packing needs a batch more or less each time. So `count` is
     a little above what the first epoch needs. An epoch that needs fewer splits its last batches, and one that
-    needs more is drawn again.
+    needs more is drawn again. If no draw fits, it gets the first epoch's batches; where lengths are drawn, it is
+    then listed in `replayed`, and must be given the first epoch's random draws too.
     """
 
     def __init__(self, lengths: Lengths, settings: Settings, weights: Weights | None = None) -> None:
         check_each_fits(lengths, settings)
         self.lengths, self.settings, self.weights = lengths, settings, weights
+        self.replayed: set[int] = set()
         self._first = self._drawn(0, 0)
         self.count = batch_count(self._first, self._needed_in, lengths, settings, weights)
+        if lengths.drawn is not None:
+            slowest = partial(self._needed_in, 0, replace(lengths, drawn=None))
+            self.count = with_drawn_lengths(self.count, self._first, slowest, lengths, settings, weights)
 
     def epoch(self, epoch: int) -> Batches:
         """All ranks' batches for one epoch."""
@@ -115,17 +121,22 @@ class Planner:
         extra = self.count - len(batches)
         batches = batches.split_final(extra, extra + 2, self.settings.min_batch_size) or batches
         if self.settings.costliest_first and len(batches):
-            batches = self._costliest_first(batches)
+            batches = self._costliest_first(batches, 0 if epoch in self.replayed else epoch)
         if self.settings.num_batches:
             batches = replace(batches, bounds=batches.bounds[: self.settings.num_batches + 1])
-        if self.weights is not None or self.settings.top_up:
+        if (self.weights is not None and batches.occurrences is None) or self.settings.top_up:
             batches = replace(batches, occurrences=occurrences(batches.order))
         batches.order.flags.writeable = False
         return batches
 
-    def _needed_in(self, epoch: int) -> int:
+    def in_order(self, batches: Batches, epoch: int) -> tuple[Batches, Lengths]:
+        """The batches as places in their own order, and the lengths at those places."""
+        places = Batches(np.arange(len(batches.order)), batches.bounds)
+        return places, self.lengths.in_epoch(epoch, batches.order, batches.occurrences)
+
+    def _needed_in(self, epoch: int, lengths: Lengths | None = None) -> int:
         with suppress(OptionError):  # this draw cannot meet min_batch_size
-            return len(self._drawn(epoch, 0))
+            return len(self._drawn(epoch, 0, lengths))
         return 0
 
     def _fitting(self, epoch: int) -> Batches:
@@ -139,17 +150,22 @@ class Planner:
                     return draw
         message = f"epoch {epoch} has the first epoch's batches: the limits leave hardly any others. Loosen one."
         warnings.warn(message, MelfeedWarning, stacklevel=2)
+        if self.lengths.drawn is not None:
+            self.replayed.add(epoch)
         return self._first
 
-    def _drawn(self, epoch: int, attempt: int) -> Batches:
+    def _drawn(self, epoch: int, attempt: int, lengths: Lengths | None = None) -> Batches:
+        lengths = lengths or self.lengths
         key = key_of("plan", self.settings.seed, epoch, attempt)
         # Some offsets of the buckets need more batches than others. That of the first epoch is known to fit.
         offset = offset_of(self.settings.seed, epoch if attempt < 2 else 0)
         if self.weights is None:
-            return self._packed(self.lengths, key, offset)
+            return self._packed(lengths.in_epoch(epoch), key, offset)
         rows = self.weights.draw(key_of(key, "weights"))
-        batches = self._packed(self.lengths.take(rows), key, offset)
-        return replace(batches, order=rows[batches.order])
+        # A length that is drawn follows the occurrence, which must then be settled before the packing.
+        counts = None if lengths.drawn is None else occurrences(rows)
+        batches = self._packed(lengths.in_epoch(epoch, rows, counts), key, offset)
+        return Batches(rows[batches.order], batches.bounds, None if counts is None else counts[batches.order])
 
     def _packed(self, lengths: Lengths, key: int, offset: float) -> Batches:
         if lengths.categories is None:
@@ -172,10 +188,11 @@ class Planner:
             return batches.rearranged(permutation(key, len(batches)))
         return batches.rearranged(np.append(permutation(key, len(batches) - 2), [len(batches) - 2, len(batches) - 1]))
 
-    def _costliest_first(self, batches: Batches) -> Batches:
+    def _costliest_first(self, batches: Batches, epoch: int) -> Batches:
         """Lead with the batch that is largest by each measure that memory may follow."""
         count = batches.sizes.astype(np.float64)
-        frames, tokens = batches.longest(self.lengths.frames), batches.longest(self.lengths.tokens)
+        places, lengths = self.in_order(batches, epoch)
+        frames, tokens = places.longest(lengths.frames), places.longest(lengths.tokens)
         padded = count * cost(frames, self.settings)
         measures = (padded, count * frames * frames, count * frames * tokens, count * tokens, frames, count)
         first = list(dict.fromkeys(int(measure.argmax()) for measure in measures))

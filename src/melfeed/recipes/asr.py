@@ -89,8 +89,8 @@ class Asr(Recipe):
             warnings.warn(f"left out of the batch for an empty target: {dropped}", MelfeedWarning, stacklevel=4)
             rows = rows.take(~empty)
         if self.sort_in_input_length and (inputs := self.inputs(rows.table)):
-            lengths = rows.table.arrays(next(iter(inputs.values()))).lengths(rows.rows).tolist()
-            rows = rows.take(np.array(sorted(range(len(rows)), key=lengths.__getitem__, reverse=True)))
+            first = next(iter(inputs.values()))  # by its length as delivered, then as stored
+            rows = rows.take(np.lexsort((-rows.table.arrays(first).lengths(rows.rows), -rows.planned(first))))
         return rows
 
     def empty_targets(self, rows: Rows) -> np.ndarray:

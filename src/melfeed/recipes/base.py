@@ -21,7 +21,7 @@ Batch = dict[str, Any]
 
 _FROM_ALIGNMENTS = "`prepare` derives it from audio and alignments= (--alignments)"
 _REMEDIES = {
-    **dict.fromkeys(["mel", "linear"], "`prepare` derives it from audio"),
+    **dict.fromkeys(["mel", "linear"], "`prepare` derives it from audio, as does a Loader with features="),
     **dict.fromkeys(["durations", "pitch", "energy"], _FROM_ALIGNMENTS),
     "tokens": "`prepare` derives it from text, or from `alignments`",
     "audio": "open the recordings themselves, or `prepare` them for this recipe",
@@ -44,7 +44,6 @@ class Recipe(ABC):
     features: ClassVar[str] = "hifigan"
     main_field: ClassVar[str] = "mel"  # the field that `max_frames` counts and that transforms act on
     order: ClassVar[str] = "buckets"  # the planner's, in training
-    aligned: ClassVar[bool] = False  # whether other fields count on that field's length
     minimums: ClassVar[dict[str, int]] = {}  # for whole-number options that may be below 1
 
     def __post_init__(self) -> None:
@@ -111,6 +110,6 @@ class Recipe(ABC):
     def require(self, table: Table) -> None:
         """Refuse a table that lacks a field, and say how to derive it."""
         if missing := [name for name in self.fields(table) if name not in table.columns]:
-            grouped = groupby(missing, lambda name: _REMEDIES.get(name, "give it to `from_items`, or add it by `with_field`"))
+            grouped = groupby(missing, lambda name: _REMEDIES.get(name, "give it to `from_items` or `with_field`"))
             remedies = " ".join(f"For {listing(list(names))}: {remedy}." for remedy, names in grouped)
             raise OptionError(f"the {self.name} recipe needs {listing(missing)}, which the corpus lacks. {remedies}")

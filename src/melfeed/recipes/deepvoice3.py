@@ -21,7 +21,6 @@ class DeepVoice3(Recipe):
     name = "deepvoice3"
     needs = ("text", "mel", "linear")
     features = "deepvoice3"
-    aligned = True
 
     outputs_per_step: int = 1
     downsample_step: int = 4

@@ -19,7 +19,6 @@ from melfeed.recipes.rows import Rows
 @dataclass(frozen=True, kw_only=True)
 class _Masked(Recipe):
     features = "paddlespeech"
-    aligned = True
     minimums: ClassVar[dict[str, int]] = {"epoch": -1}
 
     mlm_prob: float = 0.8

@@ -16,7 +16,6 @@ from melfeed.recipes.rows import Rows
 class Mtts(Recipe):
     name = "mtts"
     features = "mtts"
-    aligned = True
 
     normalize: bool = False
     streams: Sequence[str] | None = None

@@ -9,24 +9,22 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from melfeed.chance import key_of, keys_of
-from melfeed.corpus.fields import UTTERANCE, rate_field
+from melfeed.corpus.fields import UTTERANCE
 from melfeed.corpus.padding import Allocate, Array, Integers, Spans, pad, spans_of
 from melfeed.corpus.table import Table
-from melfeed.errors import DataError, MelfeedError, OptionError
+from melfeed.errors import DataError, OptionError
 
 
 class Transform(Protocol):
-    """What a batch needs of a pipeline of transforms."""
+    """What makes the fields that are transformed or computed. One call of `arrays` may give several."""
 
-    @property
-    def takes_samples(self) -> bool: ...
-    def __call__(self, x: Array, *, utterance: str, train: bool, key: tuple[int, ...], rate: int | None) -> Array: ...
-    def max_length(self, lengths: Integers, *, train: bool) -> Integers: ...
+    def arrays(self, rows: "Rows", name: str) -> dict[str, list[Array]]: ...
+    def lengths(self, rows: "Rows", name: str) -> Integers: ...
 
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """All that a batch depends on besides its recipe and rows. `transform` acts on the `transformed` fields."""
+    """All that a batch depends on besides its recipe and rows. `transform` makes the `transformed` fields."""
 
     train: bool = False
     seed: int = 0
@@ -48,7 +46,7 @@ class Rows:
     """Some utterances of a table. Each field is read, and transformed, at most once."""
 
     def __init__(self, table: Table, rows: Integers, context: Context, occurrences: Integers | None = None) -> None:
-        self.table, self.rows, self.context, self._occurrences = table, rows, context, occurrences
+        self.table, self.rows, self.context, self.occurrences = table, rows, context, occurrences
         self._spans: dict[str, Spans] = {}
         self._first_on_axis: dict[str, str] = {}
         self._ids: list[str] | None = None
@@ -58,7 +56,7 @@ class Rows:
 
     def take(self, which: Array) -> "Rows":
         """Some of these rows, by position or by mask."""
-        occurrences = None if self._occurrences is None else self._occurrences[which]
+        occurrences = None if self.occurrences is None else self.occurrences[which]
         return Rows(self.table, self.rows[which], self.context, occurrences)
 
     @property
@@ -73,24 +71,23 @@ class Rows:
     def keys(self, purpose: str) -> Integers:
         """A random key for each row, fixed by the purpose, seed, epoch, id and occurrence."""
         names = self.ids
-        if self._occurrences is not None:
-            names = [f"{name}\0{k}" if k else name for name, k in zip(names, self._occurrences.tolist(), strict=True)]
+        if self.occurrences is not None:
+            names = [f"{name}\0{k}" if k else name for name, k in zip(names, self.occurrences.tolist(), strict=True)]
         return keys_of(names, key_of(purpose, self.context.seed, self.context.epoch))
 
     def planned(self, name: str) -> Integers:
-        """An upper bound on `lengths` that reads no values."""
-        lengths, context = self.table.arrays(name).lengths(self.rows), self.context
-        if context.transform is not None and name in context.transformed:
-            return context.transform.max_length(lengths, train=context.train)
-        return lengths
+        """`lengths`, or an upper bound on them, without reading any values."""
+        if self.context.transform is not None and name in self.context.transformed:
+            return self.context.transform.lengths(self, name)
+        return self.table.arrays(name).lengths(self.rows)
 
     def spans(self, name: str) -> Spans:
         if name not in self._spans:
-            column = self.table.arrays(name)
-            if name in self.context.transformed:
-                self.put(name, self._transformed(name))
+            if self.context.transform is not None and name in self.context.transformed:
+                for made, arrays in self.context.transform.arrays(self, name).items():
+                    self.put(made, arrays)
             else:
-                self._keep(name, column.fetch(self.rows, self.context.allocate))
+                self._keep(name, self.table.arrays(name).fetch(self.rows, self.context.allocate))
         return self._spans[name]
 
     def put(self, name: str, arrays: Sequence[Array]) -> None:
@@ -121,22 +118,6 @@ class Rows:
         for k in np.flatnonzero(lengths != others)[:1]:
             reason = f"its {name} has length {lengths[k]}, but its {other} has {others[k]}. They must agree"
             raise self.error(k, f"{reason}: correct it, or leave it out with `select`.")
-
-    def _transformed(self, name: str) -> list[Array]:
-        column, transform, arrays = self.table.arrays(name), self.context.transform, []
-        rates = self.table.columns.get(rate_field(name)) if transform and transform.takes_samples else None
-        for row, utterance, key in zip(self.rows.tolist(), self.ids, self.keys(name).tolist(), strict=True):
-            array, rate = column.get(row), rates.get(row) if rates else None
-            try:
-                if transform is not None:
-                    array = transform(array, utterance=utterance, train=self.context.train, key=(key,), rate=rate)
-            except MelfeedError as error:
-                raise DataError(error, utterance) from None
-            except Exception as error:
-                error.add_note(f"while transforming the {name} of utterance {utterance}")
-                raise
-            arrays.append(np.asarray(array))
-        return arrays
 
     def lengths(self, name: str) -> Integers:
         """Each row's length as delivered."""

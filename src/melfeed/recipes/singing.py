@@ -24,7 +24,6 @@ class Singing(Recipe):
         "voiced_target",
     )
     features = "singing"
-    aligned = True
     minimums: ClassVar[dict[str, int]] = {"bin_durations_min": 0}
 
     bin_durations: bool = True

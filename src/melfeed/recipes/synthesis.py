@@ -53,7 +53,6 @@ class Tacotron2(_MultiSpeaker):
 class FastSpeech2(_MultiSpeaker):
     name = "fastspeech2"
     needs = ("tokens", "durations", "mel", "pitch", "energy")
-    aligned = True
 
     def build(self, rows: Rows) -> Batch:
         return {
@@ -71,7 +70,6 @@ class SpeedySpeech(_MultiSpeaker):
     name = "speedyspeech"
     needs = ("tokens", "tones", "durations", "mel")
     features = "paddlespeech"
-    aligned = True
     embedding = False
 
     def build(self, rows: Rows) -> Batch:
@@ -92,7 +90,6 @@ class Vits(_MultiSpeaker):
     needs = ("tokens", "linear", "audio")
     features = "vits"
     main_field = "linear"
-    aligned = True
 
     add_blank: bool | None = None
 

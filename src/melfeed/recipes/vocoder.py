@@ -41,8 +41,7 @@ class Vocoder(Recipe):
         return {"mel": mel, "mel_lengths": frames, "audio": audio, "audio_lengths": samples}
 
     def lengths(self, rows: Rows) -> tuple[Integers, Integers]:
-        if not rows.context.slowest:  # bounds on two lengths need not agree with each other
-            self._grid(rows, rows.planned("mel"), rows.planned("audio"))
+        self._grid(rows, rows.planned("mel"), rows.planned("audio"))
         return np.full(len(rows), self.frames, np.int64), np.zeros(len(rows), np.int64)
 
     def _grid(self, rows: Rows, frames: Integers, samples: Integers) -> tuple[int, int]:

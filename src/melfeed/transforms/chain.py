@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from melfeed.chance import key_of
 from melfeed.errors import DataError, OptionError
-from melfeed.transforms.step import Array, Clip, Lengths, Step, scale_of
+from melfeed.transforms.channels import ChannelSelector
+from melfeed.transforms.step import Array, Clip, Draws, Lengths, Step, scale_of
 
 
 @dataclass(kw_only=True, eq=False)
@@ -69,24 +71,28 @@ class Pipeline:
         """
         if not isinstance(key, tuple | list):
             raise OptionError(f"key={key!r} must be a tuple of whole numbers, such as (seed, epoch, row).")
+        values = np.asarray(x)
+        return self.run(values, Clip(utterance, train, key_of(*key), rate, scale_of(values)))
+
+    def run(self, x: Array, clip: Clip) -> Array:
+        """Transform `x` as a clip that other chains may have begun."""
         label = "input"
         try:
-            given = values = _checked(x)
-            clip = Clip(utterance, train, key, rate, scale_of(given))
-            for step in self._training if train else self._evaluation:
-                if type(step) is Function and np.may_share_memory(values, given):
+            values = _checked(x)
+            for step in self._training if clip.train else self._evaluation:
+                if type(step) is Function and np.may_share_memory(values, x):
                     values = values.copy()  # the function is free to work in place
                 label = step.label
                 values = step.apply(values, clip)
         except DataError as error:
-            raise DataError(f"transform {label}: {error}", utterance or None) from None
+            raise DataError(f"transform {label}: {error}", clip.utterance or None) from None
         return values
 
-    def max_length(self, lengths: ArrayLike, *, train: bool) -> Lengths:
-        """An upper bound on the output's length for each input length; exact unless the speed is changed."""
+    def max_length(self, lengths: ArrayLike, *, train: bool, draws: Draws | None = None) -> Lengths:
+        """An upper bound on the output's length for each input length; exact unless a speed is still to be drawn."""
         bounds = np.asarray(lengths, np.int64)
         for step in self._training if train else self._evaluation:
-            changed = step.max_length(bounds)
+            changed = step.max_length(bounds) if draws is None else step.drawn_length(bounds, draws)
             bounds = bounds if changed is None else changed
         return bounds
 
@@ -94,6 +100,30 @@ class Pipeline:
         """Whether an output's length may differ from its input's."""
         steps = self._training if train else self._evaluation
         return any(step.max_length(np.empty(0, np.int64)) is not None for step in steps)
+
+    def parts(self) -> tuple["Pipeline", Step | None, "Pipeline"]:
+        """The steps on samples, the chain's own step from those to frames if it has one, and the steps on frames.
+
+        >>> from melfeed.transforms import pipeline
+        >>> pipeline([{"type": "speed_perturbation"}, np.abs, {"type": "delta"}]).parts()
+        (Pipeline(1 (speed_perturbation)), None, Pipeline(2 (absolute), 3 (delta)))
+        """
+        cut, own = 0, None
+        for position, step in enumerate(self._steps):
+            if own:
+                cut, own = (position + 1, None) if step.gives == "samples" else (cut, own)
+            elif step.takes == "frames":
+                break
+            elif step.gives == "frames":
+                cut, own = position, step
+            elif step.takes == "samples" or isinstance(step, ChannelSelector):
+                cut = position + 1
+        return Pipeline(self._steps[:cut]), own, Pipeline(self._steps[cut + bool(own) :])
+
+    @property
+    def draws_length(self) -> bool:
+        """Whether, in training, an output's length depends on the key."""
+        return any(step.draws_length for step in self._steps)
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -122,7 +152,5 @@ def _join(steps: Sequence[Step]) -> tuple[Step, ...]:
 def _checked(x: ArrayLike) -> Array:
     values = np.asarray(x)
     if values.dtype.kind not in "iufc" or not values.ndim or not values.size:
-        raise DataError(
-            f"got {values.dtype} of shape {values.shape}, but expected numbers along a time axis."
-        )
+        raise DataError(f"got {values.dtype} of shape {values.shape}, but expected numbers along a time axis.")
     return values

@@ -53,9 +53,7 @@ class _Loader(yaml.SafeLoader):
     """Also reads 1e-10 as a number, which YAML 1.1 takes for text."""
 
 
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), "+-0123456789"
-)
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), "+-0123456789")
 
 
 def pipeline(spec: PipelineSpec, *, root: StrPath | None = None) -> Pipeline:
@@ -79,9 +77,7 @@ def pipeline(spec: PipelineSpec, *, root: StrPath | None = None) -> Pipeline:
         content = _read_yaml(source)
         folders.insert(1, Path(source).parent)
     setup = Setup(PathResolver(*folders))
-    return Pipeline(
-        [_step(entry, number, setup, source) for number, entry in enumerate(_entries(content, source), 1)]
-    )
+    return Pipeline([_step(entry, number, setup, source) for number, entry in enumerate(_entries(content, source), 1)])
 
 
 def _read_yaml(path: str) -> object:
@@ -94,9 +90,7 @@ def _read_yaml(path: str) -> object:
 def _entries(content: object, source: str) -> Sequence[object]:
     if isinstance(content, Mapping) and "process" in content:
         if extra := [key for key in content if key not in ("process", "mode")]:
-            raise OptionError(
-                f"{source}: {listing(extra)} cannot stand beside process. Check the indentation."
-            )
+            raise OptionError(f"{source}: {listing(extra)} cannot stand beside process. Check the indentation.")
         if content.get("mode", "sequential") != "sequential":
             raise OptionError(f"{source}: mode={content['mode']!r} can only be 'sequential'.")
         content = content["process"]
@@ -130,9 +124,7 @@ def _construct(entry: object) -> Step:
     if callable(entry):
         return Function(function=entry)
     if not isinstance(entry, Mapping) or "type" not in entry:
-        raise OptionError(
-            f"{entry!r} is neither a function nor a dict with a type, such as {{'type': 'delta'}}."
-        )
+        raise OptionError(f"{entry!r} is neither a function nor a dict with a type, such as {{'type': 'delta'}}.")
     given = dict(entry)
     name = given.pop("type")
     if not isinstance(name, str) or name not in TYPES:

@@ -136,9 +136,7 @@ class Bandpass(RandomRatio):
     def set_up(self, setup: Setup) -> None:
         super().set_up(setup)
         if not self.axes or not all(type(axis) is int and -3 <= axis < 3 for axis in self.axes):
-            raise OptionError(
-                f"axes={list(self.axes)} must list axes of (frames, [channels,] bins), such as [-1]."
-            )
+            raise OptionError(f"axes={list(self.axes)} must list axes of (frames, [channels,] bins), such as [-1].")
 
     def apply(self, x: Array, clip: Clip) -> Array:
         if x.ndim < 2 or not all(-x.ndim <= axis < x.ndim for axis in self.axes):

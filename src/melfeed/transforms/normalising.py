@@ -37,9 +37,7 @@ class _Normaliser(Editor):
         try:
             stats = np.array(sums, np.float64)
         except (TypeError, ValueError):
-            raise DataError(
-                f"{source}: the sums and squared sums are not equally long rows of numbers."
-            ) from None
+            raise DataError(f"{source}: the sums and squared sums are not equally long rows of numbers.") from None
         if stats.ndim != 2 or len(stats) != 2 or stats.shape[1] < 2:
             raise DataError(f"{source}: statistics have shape {stats.shape}, but must be (2, bands + 1).")
         if not (np.isfinite(stats).all() and stats[0, -1] > 0):
@@ -118,9 +116,7 @@ class Cmvn(_Normaliser):
         check_choice(self, "filetype", ("mat", "npy", "ark", "hdf5"))
         self.source = setup.find(self.stats) if isinstance(self.stats, str) else "stats"
         self.affines = {
-            key: self._from_sums(
-                sums, self.source if key is None else f"{self.source}, {key!r}", self.reverse
-            )
+            key: self._from_sums(sums, self.source if key is None else f"{self.source}, {key!r}", self.reverse)
             for key, sums in self._read_sums().items()
         }
         self.speakers = self._read_speakers(setup)

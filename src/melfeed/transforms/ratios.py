@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
+
+import numpy as np
 
 from melfeed.errors import DataError
 from melfeed.features.settings import check_range
 from melfeed.io.lines import read_pairs
-from melfeed.transforms.step import Clip, Setup, Step
+from melfeed.transforms.step import Clip, Draws, Keys, Setup, Step, uniform
 
 
 @dataclass(kw_only=True, eq=False)
@@ -26,7 +28,10 @@ class RandomRatio(Step):
 
     def ratio(self, clip: Clip) -> float:
         """This utterance's ratio."""
-        return self.lower + (self.upper - self.lower) * clip.uniform(self.salt)
+        return float(self._drawn(clip.key))
+
+    def _drawn(self, key: int | Keys) -> Any:
+        return self.lower + (self.upper - self.lower) * uniform(key, self.salt)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -37,11 +42,11 @@ class ListedRatio(RandomRatio):
 
     def set_up(self, setup: Setup) -> None:
         super().set_up(setup)
-        self.ratios: dict[str, float] = {}
+        self.listed: dict[str, float] = {}
         if self.utt2ratio is not None:
             path = setup.find(self.utt2ratio)
-            self.ratios = {name: self._parse(text, name, path) for name, text in read_pairs(path).items()}
-            self.lower = min(self.ratios.values(), default=self.lower)
+            self.listed = {name: self._parse(text, name, path) for name, text in read_pairs(path).items()}
+            self.lower = min(self.listed.values(), default=self.lower)
 
     def _parse(self, text: str, utterance: str, path: str) -> float:
         low, high = self.limits
@@ -50,10 +55,14 @@ class ListedRatio(RandomRatio):
         except ValueError:
             value = math.nan
         if not low <= value <= high:
-            raise DataError(
-                f"{path}: {utterance!r} has ratio {text!r}; it must be a number from {low} to {high}."
-            )
+            raise DataError(f"{path}: {utterance!r} has ratio {text!r}; it must be a number from {low} to {high}.")
         return value
 
     def ratio(self, clip: Clip) -> float:
-        return super().ratio(clip) if self.utt2ratio is None else clip.look_up(self.ratios, self.utt2ratio)
+        return super().ratio(clip) if self.utt2ratio is None else clip.look_up(self.listed, self.utt2ratio)
+
+    def all_ratios(self, draws: Draws) -> Any:
+        """What `ratio` gives for each of many utterances. One that is not listed fails when it is transformed."""
+        if self.utt2ratio is None:
+            return self._drawn(draws.keys)
+        return np.array([self.listed.get(name, self.lower) for name in draws.utterances()])

@@ -29,16 +29,14 @@ class _Windowed(Step):
 
     def _stft(self, n_fft: int, framing: str = "librosa") -> Stft:
         width = n_fft if self.win_length is None else self.win_length
-        return Stft(
-            n_fft=n_fft, win_length=width, hop_length=self.n_shift, window=self.window, framing=framing
-        )
+        return Stft(n_fft=n_fft, win_length=width, hop_length=self.n_shift, window=self.window, framing=framing)
 
 
 @dataclass(kw_only=True, eq=False)
 class Spectrogram(_Windowed):
     """Magnitudes, (T, [channels,] bins), of the samples at their own scale."""
 
-    takes = "samples"
+    takes, gives = "samples", "frames"
     n_fft: int
 
     def set_up(self, setup: Setup) -> None:
@@ -83,7 +81,7 @@ class Spectrum(Spectrogram):
 class InverseSpectrum(_Windowed):
     """Samples, (N, [channels]), from a complex spectrum, by weighted overlap-add."""
 
-    takes = "frames"
+    takes, gives = "frames", "samples"
     center: bool = True
 
     def set_up(self, setup: Setup) -> None:
@@ -172,7 +170,7 @@ class SpectrumToFbank(_Banded):
 class KaldiFbank(Step):
     """Kaldi's fbank, which sees int16 scale whatever the samples' own."""
 
-    takes = "samples"
+    takes, gives = "samples", "frames"
     fs: int = 16000
     n_mels: int = 80
     n_shift: int = 160
@@ -204,7 +202,7 @@ class KaldiFbank(Step):
 class Features(Step):
     """A preset's mel, which sees [-1, 1] whatever the samples' own scale."""
 
-    takes = "samples"
+    takes, gives = "samples", "frames"
     features: Preset
 
     def apply(self, x: Array, clip: Clip) -> Array:

@@ -1,10 +1,10 @@
 """What every transform shares: how it is set up, what it knows of an utterance, and its randomness."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from os.path import isfile
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 import xxhash
@@ -17,7 +17,9 @@ from melfeed.io.paths import PathResolver
 
 Array = NDArray[Any]
 Lengths = NDArray[np.int64]
+Keys = NDArray[np.uint64]
 V = TypeVar("V")
+K = TypeVar("K", int, Keys)
 
 INT16_SCALE = 32768.0
 MAX_CHANNELS = 64
@@ -41,23 +43,40 @@ class Setup:
         return path
 
 
+def mixed(key: K, salt: int) -> K:
+    """64 random bits by SplitMix64's finaliser. It takes arrays too, so a plan can draw what its batches will."""
+    mask = 2**64 - 1
+    bits: Any = key ^ salt
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 & mask
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB & mask
+    return bits ^ bits >> 31  # type: ignore[no-any-return]
+
+
+def uniform(key: int | Keys, salt: int) -> Any:
+    """One draw from [0, 1) for each key, without the cost of a generator."""
+    return (mixed(key, salt) >> 11) / 2**53  # type: ignore[type-var]
+
+
+class Draws(NamedTuple):
+    """The keys of many utterances' clips, and a function that gives their ids."""
+
+    keys: Keys
+    utterances: Callable[[], list[str]]
+
+
 @dataclass(slots=True)
 class Clip:
     """One utterance on its way along a chain. `scale` is the full scale of its samples, if known."""
 
     utterance: str
     train: bool
-    key: tuple[int, ...]
+    key: int
     rate: int | None
     scale: float | None
 
     def bits(self, salt: int) -> int:
         """63 random bits that depend on the key and the salt alone."""
-        return key_of(salt, *self.key)
-
-    def uniform(self, salt: int) -> float:
-        """One draw from [0, 1), without the cost of a generator."""
-        return (self.bits(salt) >> 10) / 2**53
+        return key_of(salt, self.key)
 
     def generator(self, salt: int) -> np.random.Generator:
         """A generator for many draws."""
@@ -87,6 +106,7 @@ class Step:
     """A transform, whose fields are its parameters. It alters neither its input nor, once set up, itself."""
 
     takes: ClassVar[str | None] = None  # "samples", "frames", or None for either
+    gives: ClassVar[str | None] = None  # where that differs from what it takes
     training_only: ClassVar[bool] = False
 
     def place(self, position: int, label: str, setup: Setup) -> None:
@@ -107,6 +127,15 @@ class Step:
     def max_length(self, lengths: Lengths) -> Lengths | None:
         """A bound on the lengths of the outputs; None if they are those of the inputs."""
         return None
+
+    def drawn_length(self, lengths: Lengths, draws: Draws) -> Lengths | None:
+        """The outputs' lengths under these draws."""
+        return self.max_length(lengths)
+
+    @property
+    def draws_length(self) -> bool:
+        """Whether those may differ from `max_length`."""
+        return False
 
     def joined(self, following: "Step") -> "Step | None":
         """One faster step that does this and then `following`, if there is one."""

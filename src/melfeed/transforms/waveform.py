@@ -1,16 +1,18 @@
 """Transforms of samples: speed, volume, noise and reverberation. They keep the samples' scale, as float32."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from melfeed.errors import DataError
+from melfeed.errors import DataError, OptionError
 from melfeed.features.resampling import resample
 from melfeed.features.settings import check_choice
 from melfeed.features.spectrum import Floats
+from melfeed.options import between
 from melfeed.transforms.ratios import ListedRatio
 from melfeed.transforms.sounds import FILETYPES, SoundTable
-from melfeed.transforms.step import Array, Clip, Lengths, Setup, Step, mono, samples
+from melfeed.transforms.step import Array, Clip, Draws, Keys, Lengths, Setup, Step, mono, samples, uniform
 
 # librosa's names for resamplers, and the soxr quality that stands for each.
 _QUALITIES = {"kaiser_best": "HQ", "kaiser_fast": "MQ"} | {
@@ -22,6 +24,7 @@ class WavProcess(Step):
     """Mono samples as (N, 1) floats in [-1, 1]."""
 
     takes = "samples"
+    gives = "frames"  # of one sample each: this is the input of a model that takes waveforms
 
     def apply(self, x: Array, clip: Clip) -> Array:
         scale, clip.scale = clip.require_scale(), 1.0
@@ -35,6 +38,20 @@ class _Speed(ListedRatio):
     lower: float = 0.9
     upper: float = 1.1
     keep_length: bool = False
+    ratios: tuple[float, ...] | None = None
+
+    def set_up(self, setup: Setup) -> None:
+        if self.ratios is not None:
+            if not self.ratios or self.utt2ratio or (self.lower, self.upper) != (_Speed.lower, _Speed.upper):
+                raise OptionError(f"ratios={list(self.ratios)} must list some, without lower, upper or utt2ratio.")
+            self._choices = np.array([between("ratios", ratio, *self.limits) for ratio in self.ratios])
+            self.lower, self.upper = float(self._choices.min()), float(self._choices.max())
+        super().set_up(setup)
+
+    def _drawn(self, key: int | Keys) -> Any:
+        if self.ratios is None:
+            return super()._drawn(key)
+        return self._choices[np.int64(uniform(key, self.salt) * len(self._choices))]
 
     def _resample(self, x: Array, clip: Clip, quality: str) -> Array:
         result = resample(samples(x), self.ratio(clip), 1, quality=quality)
@@ -49,6 +66,13 @@ class _Speed(ListedRatio):
 
     def max_length(self, lengths: Lengths) -> Lengths | None:
         return None if self.keep_length else (lengths / self.lower + 0.5).astype(np.int64)
+
+    def drawn_length(self, lengths: Lengths, draws: Draws) -> Lengths | None:
+        return None if self.keep_length else np.asarray(lengths / self.all_ratios(draws) + 0.5).astype(np.int64)
+
+    @property
+    def draws_length(self) -> bool:
+        return not self.keep_length
 
 
 @dataclass(kw_only=True, eq=False)

@@ -39,7 +39,8 @@ def recipe(name: str | Recipe | None = None, *, fields: Sequence[str] | None = N
         raise OptionError(f"recipe={name!r} and fields={fields!r}: give either a model's name or your own fields.")
     if fields is not None:
         check_keywords("custom recipe", Custom, options)
-        return Custom(**options | {"needs": fields})
+        options["needs"] = fields
+        return Custom(**options)
     if isinstance(name, Recipe) and not options:
         return name
     if not isinstance(name, str) or name not in RECIPES:

@@ -101,7 +101,7 @@ class Rows:
         """From now on, a field's rows are their `most` items from `starts`, or fewer. Returns their lengths."""
         spans = self.spans(name)
         starts = np.minimum(starts, spans.lengths)
-        lengths = np.minimum(spans.lengths - starts, most)
+        lengths: Integers = np.minimum(spans.lengths - starts, most)
         addresses = spans.addresses + starts * (math.prod(spans.item_shape) * spans.dtype.itemsize)
         self._spans[name] = Spans(addresses, lengths, int(lengths.max()), spans.dtype, spans.item_shape, spans.owner)
         return lengths.copy()

@@ -76,7 +76,7 @@ def test_a_normalised_column_that_is_mostly_blank(folder):
 
 def test_a_third_column_of_other_words_is_not_taken_for_the_text(folder):
     with pytest.raises(mf.MelfeedError, match="cannot tell"):
-        opened(folder, ["u0|good morning|guten Morgen", "u1|thank you|danke schön"])
+        opened(folder, [f"u{k}|good morning, guest {k}|guten Morgen, Gast {k}" for k in range(20)])
 
 
 def test_numbered_speakers_and_weights_are_numbers(folder):

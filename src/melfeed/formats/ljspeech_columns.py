@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
 _HEADINGS = {
     "id": "id utt utt_id utterance name file filename file_name file_path path "
@@ -12,7 +13,9 @@ _HEADINGS = {
 }
 _ROLES = {heading: role for role, headings in _HEADINGS.items() for heading in headings.split()}
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
-_SAMPLE = 2000  # rows that are enough to compare two columns
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\d_\u3040-\u9fff]+")
+_SAMPLE = 200  # rows that are enough to compare two columns
+_TOO_LITTLE = 300  # characters; a list with fewer says too little against being laid out as LJSpeech's is
 
 
 def unquoted(rows: list[list[str]]) -> list[list[str]]:
@@ -40,35 +43,31 @@ def guessed(columns: Sequence[Sequence[str]]) -> tuple[list[str], bool]:
     The text is the longest column. Its normalised form follows it and shares most of its words. A speaker is short,
     never blank, and repeats.
     """
-    sizes = [sum(map(len, column)) for column in columns]
+    sizes, names = [sum(map(len, column)) for column in columns], [""] * len(columns)
     text = sizes.index(max(sizes))
-    names = ["" for _ in columns]
+    short = [2 * size < sizes[text] and all(column) for size, column in zip(sizes, columns, strict=True)]
+    repeats = [2 * len(set(column)) <= len(column) for column in columns]
     names[text] = "text"
     for first in (text, text - 1):
         if 0 <= first < len(columns) - 1 and _same_words(columns[first], columns[first + 1]):
             names[first : first + 2] = "text", "normalized"
             break
+    else:
+        if len(columns) == 2 and sizes[text] < _TOO_LITTLE and all(sizes) and not any(short + repeats):
+            return ["text", "normalized"], True
     others = [place for place, name in enumerate(names) if not name and sizes[place]]
-    labels = [
-        place
-        for place in others
-        if all(0 < len(cell) <= 40 for cell in columns[place]) and 2 * sizes[place] < sizes[text]
-    ]
-    for place in labels[:1]:
+    speaker = [place for place in others if short[place]][:1]
+    for place in speaker:
         names[place] = "speaker"
-    repeats = all(2 * len(set(columns[place])) <= len(columns[place]) for place in labels)
-    return names, others == labels[:1] and repeats
+    return names, others == speaker and all(repeats[place] for place in speaker)
 
 
 def _same_words(raw: Sequence[str], normalized: Sequence[str]) -> bool:
-    """Whether most of the second column's cells keep much of the first's words, or of its Chinese characters."""
-    shares = []
-    for pair in zip(raw[:_SAMPLE], normalized[:_SAMPLE], strict=True):
-        first, second = (set(re.findall(r"[\u3040-\u9fff]|[^\W\d_\u3040-\u9fff]+", cell.casefold())) for cell in pair)
-        if pair[1]:  # digits alone may become any words
-            shares.append(
-                2 * len(first & second) >= len(first)
-                if first
-                else len(set(raw)) > 1 and pair[0] != "" and not pair[0].isdecimal()
-            )
-    return bool(shares) and 2 * sum(shares) > len(shares)
+    """Whether most cells of the second column keep half of the first's words, or of its Chinese characters."""
+    pairs = list(islice(((first, second) for first, second in zip(raw, normalized, strict=True) if second), _SAMPLE))
+    return 2 * sum(first == second or _keeps_half(first, second) for first, second in pairs) > len(pairs)
+
+
+def _keeps_half(first: str, second: str) -> bool:
+    before, after = (set(_WORD.findall(cell.casefold())) for cell in (first, second))
+    return 2 * len(before & after) >= len(before) and not first.isdecimal()  # a bare number may be a speaker

@@ -53,7 +53,7 @@ def with_tokens(
     table: Table, rows: Integers, options: TokenOptions, derived: frozenset[str], aligned: bool
 ) -> tuple[Table, Encoder | None, list[str]]:
     """The table with every token that can be settled now, an encoder if phones are still to come, and notes."""
-    notes, encoder = [], None
+    notes, encoder = list[str](), None
     for name, own in table.frontend.vocabularies.items():
         if isinstance(table.columns.get(name), Arrays):
             symbols = options.symbols(name)

@@ -218,7 +218,7 @@ def test_bad_rate(rate):
     [
         ({"name": "hifi-gan"}, "Did you mean 'hifigan'"),
         ({"hop_len": 200}, "Did you mean 'hop_length'"),
-        ({"n_fft": 512}, "win_length=1024 must be from 2 to 512"),
+        ({"n_fft": 512}, "win_length=1024 must be a number from 2 to 512"),
         ({"rate": 8000}, "fmax=8000.0.*half of rate=8000"),
         ({"fmin": 9000}, "fmin=9000"),
         ({"hop_length": 0}, "hop_length=0"),
@@ -227,6 +227,9 @@ def test_bad_rate(rate):
         ({"n_mels": True}, "n_mels=True"),
         ({"n_fft": 2**40}, "n_fft="),
         ({"rate": "16k", "fmax": None}, "rate='16k'"),
+        ({"fmax": -12000}, "fmax=-12000"),
+        ({"snip_edges": False}, "needs framing='kaldi'"),
+        ({"n_fft": None, "win_length": None}, "win_length=None"),
         ({"floor": 0}, "floor=0"),
         ({"gain": float("nan")}, "gain=nan"),
         ({"window": "hanning"}, "Did you mean 'hann'"),
@@ -238,7 +241,8 @@ def test_bad_settings(overrides, message):
 
 
 def test_presets_round_trip_through_json_and_compare_by_settings():
-    for features in (*PRESETS.values(), preset(n_mels=np.int64(64), fmax=np.float32(7000))):
+    kaldi = preset("kaldi", snip_edges=False, use_energy=True, energy_floor=1, fmax=-400)
+    for features in (*PRESETS.values(), kaldi, preset(n_mels=np.int64(64), fmax=np.float32(7000))):
         again = Preset(**json.loads(json.dumps(dataclasses.asdict(features))))
         assert (again, again.name, hash(again)) == (features, features.name, hash(features))
     assert preset("mtts") == preset("tacotron2")

@@ -5,7 +5,7 @@ import functools
 import math
 import numbers
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,12 +16,14 @@ from melfeed.features.filterbank import MEL_SCALES, mel_filters, pack
 from melfeed.features.settings import check_choice, check_range
 from melfeed.features.spectrum import Floats
 from melfeed.features.stft import Stft
+from melfeed.options import whole
 
 MIN_RATE, MAX_RATE = 1_000, 768_000
+_KALDI_FLOOR = 2.0**-23
 
 
 class Spectra(NamedTuple):
-    """The results of one pass: mel (T, n_mels), energy (T,) and, if asked for, linear (T, bins)."""
+    """The results of one pass: mel (T, width), energy (T,) and, if asked for, linear (T, bins)."""
 
     mel: Floats
     energy: Floats
@@ -32,7 +34,7 @@ class Spectra(NamedTuple):
 class Preset(Stft):
     """A whole recipe for features: their grid of frames, their bands and their scale.
 
-    Call it on mono float samples in [-1, 1] and their rate, to get (T, n_mels) float32. Audio at another rate
+    Call it on mono float samples in [-1, 1] and their rate, to get (T, width) float32. Audio at another rate
     is resampled first. Presets are equal if all but their names are. Get one from `preset`.
 
     >>> preset("vocos")(np.zeros(24000, np.float32), 24000).shape
@@ -54,6 +56,10 @@ class Preset(Stft):
     offset: float = 0.0
     clip: bool = False
     log_linear: bool = False
+    use_energy: bool = False
+    raw_energy: bool = True
+    energy_floor: float = 0.0
+    htk_compat: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,19 +73,30 @@ class Preset(Stft):
         check_range(self, "epsilon", 0, 1)
         check_range(self, "floor", 1e-37, 1e37)
         check_range(self, "dynamic_range", 0)
+        check_range(self, "energy_floor", 0, 1e37)
+
+    @property
+    def width(self) -> int:
+        """The number of values in a frame: `n_mels`, and one more with `use_energy`."""
+        return self.n_mels + self.use_energy
 
     def __call__(self, samples: ArrayLike, rate: int) -> Floats:
         return self.analyze(samples, rate).mel
 
     def analyze(self, samples: ArrayLike, rate: int, *, linear: bool = False) -> Spectra:
         """The mel, the energy and optionally the linear spectrum, from one pass."""
-        frames = spectrum.analyze(self.resample(samples, rate), self, self.bank(), magnitude=linear)
-        magnitude = frames.magnitude
+        kind: Literal["raw", "windowed"] = "raw" if self.raw_energy else "windowed"
+        signal, squares = self.resample(samples, rate), kind if self.use_energy else None
+        frames = spectrum.analyze(signal, self, self.bank(), magnitude=linear, squares=squares)
+        mel, magnitude = self.compress(frames.mel), frames.magnitude
+        if self.use_energy:
+            level = np.log(np.maximum(frames.squares, max(self.energy_floor, _KALDI_FLOOR)))[:, None]
+            mel = np.concatenate((mel, level) if self.htk_compat else (level, mel), axis=1)
         if linear and self.log_linear:
             self.compress(np.maximum(magnitude, self.floor, out=magnitude))
         elif linear:
             np.maximum(magnitude, 1e-10, out=magnitude)
-        return Spectra(self.compress(frames.mel), frames.energy, magnitude if linear else None)
+        return Spectra(mel, frames.energy, magnitude if linear else None)
 
     def linear(self, samples: ArrayLike, rate: int) -> Floats:
         """The magnitude spectrum, (T, n_fft // 2 + 1), at least 1e-10; on the mel's scale if `log_linear`."""
@@ -177,7 +194,7 @@ PRESETS = {row.name: row for row in (
            power=2, dynamic_range=8, gain=0.25, offset=1),
     Preset(name="kaldi", framing="kaldi", rate=16000, n_fft=512, win_length=400, hop_length=160,
            window="povey", sample_scale=32768, remove_dc=True, preemphasis=0.97, mel_scale="kaldi", fmin=20,
-           power=2, floor=2.0**-23),
+           power=2, floor=_KALDI_FLOOR),
     Preset(name="deepvoice3", framing="lws", window="lws", preemphasis=0.97, fmin=125, fmax=7600, log="log10",
            gain=0.2, offset=0.8, clip=True, log_linear=True),
     Preset(name="mtts"),
@@ -191,6 +208,8 @@ def preset(name: str | Preset = "hifigan", **overrides: Any) -> Preset:
     """The preset of that name, with any of its settings overridden.
 
     As in librosa, `win_length=None` means n_fft, `fmin=None` means 0 and `fmax=None` means half the rate.
+    As in Kaldi, an `fmax` of 0 or less counts down from half the rate, and `n_fft=None` is the least power of two
+    that holds the window.
 
     >>> large = preset("whisper", n_mels=128)
     >>> large(np.zeros(48000, np.float32), 48000).shape
@@ -207,6 +226,10 @@ def preset(name: str | Preset = "hifigan", **overrides: Any) -> Preset:
             raise unknown_choice("setting", setting, [known for known in settings if known != "name"])
     settings |= overrides
     rate = settings["rate"]  # if it is no number, Preset says so
-    nyquist = rate / 2 if isinstance(rate, numbers.Real) else math.nan
+    nyquist = float(rate) / 2 if isinstance(rate, numbers.Real) else math.nan
+    if isinstance(fmax := settings["fmax"], numbers.Real) and -nyquist < float(fmax) <= 0:
+        settings["fmax"] = nyquist + float(fmax)
+    if settings["n_fft"] is None:
+        settings["n_fft"] = 1 << (whole("win_length", settings["win_length"], 2) - 1).bit_length()
     usual = {"win_length": settings["n_fft"], "fmin": 0, "fmax": nyquist}
     return Preset(**settings | {key: value for key, value in usual.items() if settings[key] is None})

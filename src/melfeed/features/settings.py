@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from melfeed.errors import OptionError, unknown_choice
+from melfeed.options import between
 
 _WORDS = {
     bool: "true or false",
@@ -62,10 +63,11 @@ def check_types(settings: Any) -> None:
 
 def check_range(settings: object, name: str, low: float, high: float = math.inf, why: str = "") -> None:
     """Refuse a field outside `low` to `high`, both included. None passes."""
-    value = getattr(settings, name)
-    if value is not None and not low <= value <= high:
-        bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
-        raise OptionError(f"{name}={value!r} must be {bounds}{why and f' ({why})'}.")
+    if (value := getattr(settings, name)) is not None:
+        try:
+            between(name, value, low, high)
+        except OptionError as error:
+            raise OptionError(f"{str(error).removesuffix('.')} ({why})." if why else str(error)) from None
 
 
 def check_choice(settings: object, name: str, choices: Iterable[str]) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,7 @@ class Frames(NamedTuple):
     mel: Floats
     magnitude: Floats
     spectrum: NDArray[np.complex64]
+    squares: Floats
 
 
 NO_BANK = Bank(np.empty((0, 2), np.int64), np.empty(0, np.float32), np.float32(0), np.float32(0), True)
@@ -75,10 +76,12 @@ def _fft_plan(n_fft: int) -> tuple[NDArray[np.int64], Floats, NDArray[np.int64],
 
 @functools.lru_cache(maxsize=64)
 def _plan(stft: Stft) -> tuple[Any, ...]:
+    from melfeed.features.spectrum_kernels import MIRROR, REFLECT, ZEROS
+
     in_frame = stft.framing == "kaldi"
     emphases = np.float32(stft.preemphasis * (not in_frame)), np.float32(stft.preemphasis * in_frame)
-    reflect = stft.padding > 0 and stft.framing != "lws"
-    framing = (-stft.padding, stft.hop_length, stft.n_fft, reflect, stft.remove_dc, *emphases)
+    edges = MIRROR if not stft.snip_edges else REFLECT if stft.padding > 0 and stft.framing != "lws" else ZEROS
+    framing = (-stft.padding, stft.hop_length, stft.n_fft, edges, stft.remove_dc, *emphases)
     return framing, (stft.window_weights() * stft.sample_scale).astype(np.float32), _fft_plan(stft.n_fft)
 
 
@@ -95,10 +98,12 @@ def analyze(
     *,
     magnitude: bool = False,
     spectrum: bool = False,
+    squares: Literal["raw", "windowed"] | None = None,
     dither: tuple[float, np.random.Generator] | None = None,
 ) -> Frames:
     """Run one pass over mono samples, in float32 and without the GIL.
 
+    `squares` asks for each frame's sum of squared samples, before pre-emphasis and the window or after them.
     `dither` is the standard deviation of Gaussian noise added to each frame, after `sample_scale`, and the
     generator that picks it.
 
@@ -123,9 +128,10 @@ def analyze(
         np.empty((count if len(bank.spans) else 0, len(bank.spans)), np.float32),
         np.empty((count if magnitude else 0, bins), np.float32),
         np.empty((count if spectrum else 0, bins), np.complex64),
+        np.empty(count if squares else 0, np.float32),
     )
     framing, window, plan = _plan(stft)
-    parts = out.spectrum.view(np.float32)
-    if not spectra(signal, framing, window, plan, bank[:], noise, out.energy, out.mel, out.magnitude, parts):
+    parts, sums = out.spectrum.view(np.float32), (out.squares, np.float32(stft.sample_scale**2 * (squares == "raw")))
+    if not spectra(signal, framing, window, plan, bank[:], noise, out.energy, out.mel, out.magnitude, parts, sums):
         raise not_finite()
     return out

@@ -14,6 +14,7 @@ from melfeed.jit import kernel
 
 Ints = NDArray[np.int64]
 TINY = 1e-10
+ZEROS, REFLECT, MIRROR = range(3)  # what lies before a b c: 0 0, c b, or b a
 
 
 @kernel()
@@ -24,10 +25,11 @@ def _rows(count: int) -> Floats:
 
 
 @kernel()
-def _pad(samples: Floats, start: int, reflect: bool, emphasis: np.float32, out: Floats) -> None:
-    """Copy the pre-emphasised signal from `start` on, reflected or zero beyond its ends."""
+def _pad(samples: Floats, start: int, edges: int, emphasis: np.float32, out: Floats) -> None:
+    """Copy the pre-emphasised signal from `start` on, with `edges` beyond its ends."""
     count = len(samples)
-    period = max(1, 2 * count - 2)
+    repeats = int(edges == MIRROR)
+    period = max(1, 2 * (count - 1 + repeats))
     low = min(max(1 - start, 0), len(out))
     high = low + max(min(count - start, len(out)) - low, 0) // LANES * LANES
     for j in range(low, high, LANES):
@@ -35,23 +37,35 @@ def _pad(samples: Floats, start: int, reflect: bool, emphasis: np.float32, out: 
     for begin, end in ((0, low), (high, len(out))):
         for j in range(begin, end):
             i = start + j
-            if reflect and not 0 <= i < count:
-                i = abs(i) if abs(i) < period else i % period
-                i = min(i, period - i)
+            if edges != ZEROS and not 0 <= i < count:
+                i = max(i, -repeats - i)
+                i = i if i < period else i % period
+                i = min(i, period - repeats - i)
             value = samples[i] if 0 <= i < count else np.float32(0)
             out[j] = value - emphasis * samples[i - 1] if 0 < i < count else value
 
 
 @kernel()
-def _shape(
-    data: Floats, window: Floats, remove_dc: bool, emphasis: np.float32, points: int, n_fft: int
-) -> None:
+def _mean(data: Floats, count: int) -> Any:
+    total = spread(0)
+    for j in range(count):
+        total = total + load(data, j * LANES)
+    return total * spread(1 / count)
+
+
+@kernel()
+def _squares(data: Floats, count: int, mean: Any) -> Any:
+    total = spread(0)
+    for j in range(count):
+        value = load(data, j * LANES) - mean
+        total = total + value * value
+    return total
+
+
+@kernel()
+def _shape(data: Floats, window: Floats, mean: Any, emphasis: np.float32, points: int, n_fft: int) -> None:
     """Take off each frame's mean, pre-emphasise and window it, and lay it out as complex points."""
-    zero = mean = spread(0)
-    if remove_dc:
-        for j in range(len(window)):
-            mean = mean + load(data, j * LANES)
-        mean = mean * spread(1 / len(window))
+    zero = spread(0)
     previous = load(data, 0) - mean
     for j in range(len(window)):
         value = load(data, j * LANES) - mean
@@ -113,7 +127,7 @@ def _deliver(rows: Floats, out: Floats, first: int) -> None:
 @kernel()
 def spectra(
     samples: Floats,
-    framing: tuple[int, int, int, bool, bool, np.float32, np.float32],
+    framing: tuple[int, int, int, int, bool, np.float32, np.float32],
     window: Floats,
     plan: tuple[Ints, Floats, Ints, Floats],
     bank: tuple[Ints, Floats, np.float32, np.float32, bool],
@@ -122,25 +136,34 @@ def spectra(
     mel: Floats,
     linear: Floats,
     parts: Floats,
+    sums: tuple[Floats, np.float32],
 ) -> bool:
     """Fill `energy`, and each of the other outputs that has rows. Return whether all of it is finite."""
-    start, hop, n_fft, reflect, remove_dc, signal_emphasis, frame_emphasis = framing
+    start, hop, n_fft, edges, remove_dc, signal_emphasis, frame_emphasis = framing
     radices, roots, places, turns = plan
     spans, weights, epsilon, floor, of_power = bank
     noise, noise_starts, noise_gain = dither
+    squares, raw_gain = sums  # a gain of 0 asks for the squares of the windowed frame
     points, bins, width = len(roots), len(turns), len(window)
     data, spare, power, bands = _rows(2 * points), _rows(2 * points + 2), _rows(bins), _rows(len(spans))
     span = np.empty((LANES - 1) * hop + width + LANES, np.float32)
     finite = True
     for first in range(0, len(energy), LANES):
-        _pad(samples, start + first * hop, reflect, signal_emphasis, span)
+        _pad(samples, start + first * hop, edges, signal_emphasis, span)
         for j in range(0, width, LANES):
             transpose(span, j, hop, data, j * LANES, LANES)
         if len(noise_starts):
             at = noise_starts[first // LANES]
             for j in range(0, width * LANES, LANES):
                 store(data, j, load(data, j) + spread(noise_gain) * load(noise, at + j))
-        _shape(data, window, remove_dc, frame_emphasis, points, n_fft)
+        mean = _mean(data, width) if remove_dc else spread(0)
+        if len(squares) and raw_gain:
+            store(bands, 0, _squares(data, width, mean) * spread(raw_gain))
+        _shape(data, window, mean, frame_emphasis, points, n_fft)
+        if len(squares) and not raw_gain:
+            store(bands, 0, _squares(data, 2 * points, spread(0)))
+        for lane in range(min(LANES, len(squares) - first)):
+            squares[first + lane] = bands[lane]
         fft(data, radices, roots, spare)
         store(bands, 0, _bins(data, places, turns, power, spare, len(parts) > 0))
         for lane in range(min(LANES, len(energy) - first)):

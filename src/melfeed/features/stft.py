@@ -6,11 +6,11 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from melfeed.errors import DataError
+from melfeed.errors import DataError, OptionError
 from melfeed.features.settings import check_choice, check_range, check_types
 
 FRAMINGS = ("hifigan", "torch", "librosa", "whisper", "none", "kaldi", "lws")
-WINDOWS = ("hann", "hamming", "blackman", "bartlett", "boxcar", "povey", "lws")
+WINDOWS = ("hann", "hamming", "blackman", "bartlett", "boxcar", "povey", "sine", "lws")
 MAX_FFT = 32768
 
 _SYMMETRIC = {"hann": np.hanning, "hamming": np.hamming, "blackman": np.blackman, "bartlett": np.bartlett}
@@ -32,6 +32,7 @@ class Stft:
     preemphasis: float = 0.0
     remove_dc: bool = False
     sample_scale: float = 1.0
+    snip_edges: bool = True
 
     def __post_init__(self) -> None:
         check_types(self)
@@ -44,6 +45,8 @@ class Stft:
             check_range(self, "hop_length", 1, self.frame_length, f"with framing={self.framing!r}")
         check_range(self, "preemphasis", 0, 1)
         check_range(self, "sample_scale", 2.0**-31, 2.0**31)
+        if not self.snip_edges and self.framing != "kaldi":
+            raise OptionError(f"snip_edges=False needs framing='kaldi', not {self.framing!r}. Leave it out.")
 
     @property
     def _window_fills_frame(self) -> bool:
@@ -58,10 +61,10 @@ class Stft:
     @property
     def padding(self) -> int:
         """The number of samples that the first frame starts before the signal."""
+        if not self.snip_edges:
+            return self.win_length // 2 - self.hop_length // 2
         overlap = self.frame_length - self.hop_length
-        return {"hifigan": overlap // 2, "lws": overlap, "none": 0, "kaldi": 0}.get(
-            self.framing, self.n_fft // 2
-        )
+        return {"hifigan": overlap // 2, "lws": overlap, "none": 0, "kaldi": 0}.get(self.framing, self.n_fft // 2)
 
     @property
     def first_centre(self) -> float:
@@ -72,6 +75,8 @@ class Stft:
     @property
     def _shortfall(self) -> int:
         """The length that would give exactly one frame."""
+        if not self.snip_edges:
+            return self.hop_length - self.hop_length // 2
         needed = self.frame_length - 2 * self.padding
         return needed + {"whisper": self.hop_length, "lws": 1 - self.hop_length}.get(self.framing, 0)
 
@@ -105,6 +110,8 @@ class Stft:
         width = self.win_length
         if self.window == "povey":
             weights = np.hanning(width) ** 0.85
+        elif self.window == "sine":
+            weights = np.sin(np.linspace(0, np.pi, width))
         elif self.window == "lws":
             weights = np.sin(np.pi * (np.arange(width) + 0.5) / width) * np.sqrt(2 * self.hop_length / width)
         elif self.window == "boxcar":

@@ -77,7 +77,9 @@ def _decibels(ratios: NDArray[Any]) -> Floats:
 
 @functools.lru_cache(maxsize=16)
 def _kaiser(rate: int) -> Floats:
-    weights = np.kaiser(2 * int(3.2 * rate / _INTENSITY_FLOOR) + 1, 2 * np.pi**2 + 0.5)
+    half = 3.2 * rate / _INTENSITY_FLOOR  # np.kaiser would round this to whole samples
+    places = np.arange(-int(half), int(half) + 1) / half
+    weights = np.i0((2 * np.pi**2 + 0.5) * np.sqrt(1 - places**2))
     return np.asarray(weights / weights.sum(), np.float32)
 
 

@@ -5,7 +5,9 @@ from numpy.typing import NDArray
 
 from melfeed.jit import kernel
 
-Floats, Doubles, Ints = NDArray[np.float32], NDArray[np.float64], NDArray[np.int64]
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Ints = NDArray[np.int64]
 
 _ANY_ORDER = {"reassoc", "contract"}  # sums may be vectorised, and NaN still spreads
 _DRIFT = 0.25  # how far, in periods, a peak may lie from where the pitch puts it

@@ -13,11 +13,11 @@ from melfeed.errors import DataError
 from melfeed.features.segments import SILENCES, loud_span
 from melfeed.features.singing import singing_fields
 from melfeed.features.tracks import SILENCE, Phones, phone_durations, token_means
+from melfeed.io.labels import REST_NOTE
 from melfeed.preparation.alignments import Alignment
 from melfeed.preparation.job import SINGING, SPECTRA, TRACKS, Job
 
 _LOUDEST = 8.0  # float recordings may pass 1 a little; far more means that they are on an integer scale
-_REST_NOTE = 1
 
 
 @dataclass
@@ -140,7 +140,7 @@ def _singing(job: Job, samples: Array, hertz: Array, phones: Phones, alignment: 
     labelled, rests = phones.intervals >= 0, np.array([symbol in SILENCES for symbol in phones.symbols])
     notes = syllables = None
     if alignment.notes is not None:
-        notes = np.where(labelled, alignment.notes[phones.intervals], _REST_NOTE)
+        notes = np.where(labelled, alignment.notes[phones.intervals], REST_NOTE)
     if alignment.syllables is not None:
         numbers = np.where(labelled, alignment.syllables[phones.intervals], -1)
         syllables = 1 + np.cumsum(np.diff(numbers, prepend=numbers[:1]) != 0)

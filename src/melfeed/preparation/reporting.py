@@ -39,7 +39,7 @@ def summary(store: Corpus, audio_seconds: float, unchanged: int, seconds: float)
         ("splits", ", ".join(f"{name} {size:,}" for name, size in store.splits.items())),
     ]
     if grid := frontend.preset:
-        rows.append(("features", f"{grid.name}: {grid.rate} Hz, hop {grid.hop_length}, {grid.n_mels} mels"))
+        rows.append(("features", f"{grid.name}: {grid.rate} Hz, hop {grid.hop_length}, {grid.width} values a frame"))
     rows += [(name, f"{vocabulary.size:,} ids") for name, vocabulary in frontend.vocabularies.items()]
     if unchanged:
         rows.append(("unchanged", f"{unchanged:,} since the last run"))

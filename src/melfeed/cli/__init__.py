@@ -1,0 +1,57 @@
+"""The `melfeed` command: arguments and printing only."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import melfeed as mf
+from melfeed.cli.options import option
+from melfeed.cli.prepare import prepare
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"melfeed {version('melfeed')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
+) -> None:
+    """The data layer for training speech models."""
+
+
+app.command()(prepare)
+
+
+@app.command()
+def demo(
+    keep: Annotated[Path | None, option("Keep the corpus and its store in this new folder.", "DIR")] = None,
+) -> None:
+    """Synthesise a small corpus, prepare it, and show its batches and their speed.
+
+    \b
+    Example:
+      melfeed demo --keep demo
+    """
+    from melfeed.demo import run
+
+    run(keep)
+
+
+def main() -> None:
+    """Run the command. Bad input ends it with a message and status 2."""
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="melfeed")
+    except mf.MelfeedError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

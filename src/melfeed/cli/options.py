@@ -1,0 +1,28 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def option(help: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=help, metavar=metavar, show_default=False)
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the user gave."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+Source = Annotated[Path, typer.Argument(help="A corpus: its folder or its manifest.", metavar="SOURCE")]
+Format = Annotated[str | None, option("The source's layout, if it is not recognised.", "NAME")]
+Root = Annotated[Path | None, option("Where the files that the manifest names are now.", "DIR")]
+Columns = Annotated[str | None, option("The columns of a list, such as id,speaker,text.", "NAMES")]
+Encoding = Annotated[str | None, option("The manifest's encoding. Default: utf-8.", "NAME")]
+
+
+def opening(format: str | None, root: Path | None, columns: str | None, encoding: str | None) -> dict[str, Any]:
+    """The keywords of `open`."""
+    names = None if columns is None else [name.strip() for name in columns.split(",")]
+    return given(format=format, root=root, columns=names, encoding=encoding)

@@ -62,6 +62,18 @@ def test_an_utterance_over_the_budget_is_named_when_the_loader_is_made(corpus):
         mf.Loader(corpus, "fastspeech2", max_frames=frames.max() - 1)
 
 
+def test_durations_that_miss_the_mel_are_found_when_the_loader_is_made():
+    items = list(aligned_items())
+    items[7]["durations"] += 1
+    with pytest.raises(mf.MelfeedError, match="utterance u007: its durations sum to"):
+        mf.Loader(mf.from_items(items), "fastspeech2", batch_size=2)
+
+
+def test_options_of_torch_get_their_counterpart(corpus):
+    with pytest.raises(mf.MelfeedError, match="pass threads="):
+        mf.Loader(corpus, "fastspeech2", batch_size=2, num_workers=4)
+
+
 def test_training_takes_the_training_split_and_evaluation_needs_a_name():
     corpus = mf.from_items(aligned_items(split=lambda k: "train" if k > 1 else "val"))
     (batch,) = mf.Loader(corpus, "fastspeech2", batch_size=99)

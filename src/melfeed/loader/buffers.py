@@ -11,7 +11,7 @@ from melfeed.corpus.padding import SMALL_BYTES, Array
 from melfeed.threads import worker_number
 
 _ALIGNMENT = 64  # JAX takes a block without a copy only at this alignment
-_KEEP = 12  # idle buffers for each thread
+_KEEP = 8  # idle buffers for each thread
 
 
 class Buffers:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from melfeed.corpus.corpus import Corpus
+from melfeed.errors import OptionError
 from melfeed.features.presets import Preset
 from melfeed.loader import state
 from melfeed.loader.buffers import Buffers
@@ -25,6 +26,12 @@ from melfeed.threads import core_count, ordered_map
 from melfeed.transforms import PipelineSpec
 
 _MOST_DEFAULT_THREADS = 4  # these already outrun a GPU, and a node runs one Loader for each
+_TORCH_OPTIONS = {
+    "shuffle": "training shuffles, and train=False does not",
+    "num_workers": "pass threads=",
+    "drop_last": "no utterance is dropped unless you pass remainder='drop' on several ranks",
+    "pin_memory": "pass device=",
+}
 
 
 class Loader:
@@ -66,6 +73,8 @@ class Loader:
         device: Any = None,
         **planning: Any,
     ) -> None:
+        for name in planning.keys() & _TORCH_OPTIONS:
+            raise OptionError(f"{name}= is an option of torch's DataLoader. Here, {_TORCH_OPTIONS[name]}.")
         recipe = find_recipe(recipe)
         if "mixing" not in planning:
             planning.setdefault("order", recipe.order if train else "input")

@@ -23,6 +23,9 @@ from melfeed.recipes import Recipe
 from melfeed.recipes.rows import Context, Rows
 from melfeed.transforms import Pipeline
 
+# Utterances past these are verified only in their batches, so that a huge store starts at once.
+_MOST_VERIFIED, _VERIFIED_AT_ONCE = 200_000, 512
+
 
 def usable_parts(
     source: Corpus | Mix, recipe: Recipe, transforms: Pipeline | None, features: Preset | None, train: bool
@@ -70,6 +73,8 @@ def lengths_of(corpus: Corpus, collator: Collator, settings: Settings) -> Length
     stored = Rows(table, corpus.rows, Context())
     _require_agreement(stored, recipe)
     frames, tokens = recipe.lengths(Rows(table, corpus.rows, replace(collator.context, slowest=True)))
+    for start in range(0, min(len(corpus), _MOST_VERIFIED), _VERIFIED_AT_ONCE):
+        recipe.verify(Rows(table, corpus.rows[start : start + _VERIFIED_AT_ONCE], collator.context))
     sizes = recipe.sizes(Rows(table, corpus.rows[:1], collator.context)) if settings.batch_bins else (1, 1)
     categories = labels_of(corpus, "category") if "category" in corpus.fields else None
     drawn = partial(_drawn, corpus, collator) if collator.routes.varies(train=collator.context.train) else None

@@ -95,6 +95,9 @@ class Recipe(ABC):
         vocabulary = rows.table.frontend.vocabularies.get("tokens")
         return sum(features), int(stated.get(rows.rows[0])) if stated else vocabulary.size if vocabulary else 1
 
+    def verify(self, rows: Rows) -> None:  # noqa: B027  (most recipes have nothing to verify)
+        """Raise now what `build` would raise for these rows, if that can be known without reading large fields."""
+
     def arrange(self, rows: Rows) -> Rows:
         """The rows in the order that the batch has them."""
         return rows

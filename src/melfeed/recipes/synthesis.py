@@ -50,14 +50,20 @@ class Tacotron2(_MultiSpeaker):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FastSpeech2(_MultiSpeaker):
+class _Expanding(_MultiSpeaker):
+    def verify(self, rows: Rows) -> None:
+        _durations(rows, rows.planned("mel"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class FastSpeech2(_Expanding):
     name = "fastspeech2"
     needs = ("tokens", "durations", "mel", "pitch", "energy")
 
     def build(self, rows: Rows) -> Batch:
         return {
             **_text(rows),
-            "durations": _durations(rows),
+            "durations": _durations(rows, rows.spans("mel").lengths),
             **_speech(rows, self.normalize),
             "pitch": _track(rows, "pitch", self.normalize),
             "energy": _track(rows, "energy", self.normalize),
@@ -66,7 +72,7 @@ class FastSpeech2(_MultiSpeaker):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SpeedySpeech(_MultiSpeaker):
+class SpeedySpeech(_Expanding):
     name = "speedyspeech"
     needs = ("tokens", "tones", "durations", "mel")
     features = "paddlespeech"
@@ -79,7 +85,7 @@ class SpeedySpeech(_MultiSpeaker):
             "num_phones": rows.lengths("tokens"),
             "num_frames": rows.lengths("mel"),
             "feats": rows.pad("mel", np.float32, normalize=self.normalize),
-            "durations": _durations(rows),
+            "durations": _durations(rows, rows.spans("mel").lengths),
             **self.speakers(rows),
         }
 
@@ -122,11 +128,11 @@ def _speech(rows: Rows, normalize: bool | None) -> Batch:
     return {"speech": rows.pad("mel", np.float32, normalize=normalize), "speech_lengths": rows.lengths("mel")}
 
 
-def _durations(rows: Rows) -> Array:
+def _durations(rows: Rows, frames: Integers) -> Array:
     """Durations, which these models expand to exactly the mel's length."""
     from melfeed.recipes.batch_kernels import first_wrong_total
 
-    durations, frames = rows.pad("durations", np.int64).reshape(len(rows), -1), rows.spans("mel").lengths
+    durations = rows.pad("durations", np.int64).reshape(len(rows), -1)
     if (k := first_wrong_total(durations, frames)) >= 0:
         raise rows.error(
             k,

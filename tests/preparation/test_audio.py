@@ -104,3 +104,8 @@ def test_a_real_song_passes_the_singing_rules_and_is_sung_on_its_notes(data, tmp
     assert ((tokens == 1) == (notes == 1)).all()
     held = (voiced > 0.9) & (notes > 1)
     assert np.median(abs(69 + 12 * np.log2(np.exp(pitch[held]) / 440) - notes[held])) < 0.5
+
+
+def test_a_manifests_sounds_keep_their_rate(golden, tmp_path):
+    store = mf.prepare(mf.open(golden / "asr_sound" / "corpus"), tmp_path, recipe="asr", quiet=True)
+    assert store[0]["rate"] == 8000

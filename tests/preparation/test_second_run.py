@@ -170,7 +170,7 @@ def test_held_out_utterances_that_return_are_held_out_again(folder):
 def test_a_store_is_not_replaced_by_something_else(folder):
     prepared(folder)
     before = snapshot(folder / "store")
-    with pytest.raises(mf.MelfeedError, match="would lose durations, energy, pitch|by token needs alignments"):  # noqa: RUF043
+    with pytest.raises(mf.MelfeedError, match="would lose durations|by token needs alignments"):  # noqa: RUF043
         prepared(folder, recipe="tacotron2", alignments=None)
     with pytest.raises(mf.MelfeedError, match="none of this corpus's ids"):
         prepared(folder, corpus=mf.from_items(aligned_items()), alignments=None)
@@ -186,3 +186,56 @@ def test_a_corpus_of_its_own_symbols_is_never_renumbered(tmp_path):
         mf.from_items([{"id": "z", "tokens": list("da")}]), tmp_path / "other", frontend=second.frontend, quiet=True
     )
     assert other[0]["tokens"].tolist() == [3, 4]
+
+
+def two_tiers(folder):
+    for path in (folder / "grids").iterdir():
+        other = ['"IntervalTier"', '"syllables"', 0, 0.5, 2, 0, 0.2, '"x"', 0.2, 0.5, '"y"']
+        path.write_text(path.read_text().replace("<exists>\n1", "<exists>\n2") + "".join(f"{v}\n" for v in other))
+
+
+def test_another_tier_is_followed_and_remembered(folder):
+    two_tiers(folder)
+    prepared(folder)
+    prepared(folder, tier="syllables")
+    assert_as_fresh(folder, prepared(folder), tier="syllables")
+
+
+def test_a_given_vocabulary_stays_fixed_and_can_grow(folder):
+    vocab = ["_", "?", "sil", "b"]
+    assert prepared(folder, vocab=vocab, unknown="?")[0]["tokens"].tolist() == [2, 3, 1]
+    assert prepared(folder)[0]["tokens"].tolist() == [2, 3, 1]
+    assert prepared(folder, vocab=[*vocab, "c"])[0]["tokens"].tolist() == [2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"recipe": "speedyspeech"}, "would get other tokens"),
+        ({"frontend": mf.from_items([{"id": "a", "tokens": ["c"]}]).frontend}, "would change the ids of tokens"),
+    ],
+)
+def test_tokens_never_change_under_a_checkpoint(folder, options, message):
+    prepared(folder)
+    with pytest.raises(mf.MelfeedError, match=message):
+        prepared(folder, **options)
+
+
+def test_segments_keep_their_recordings_split_and_limit(folder):
+    for number in range(20):
+        write_textgrid(folder / "grids" / f"c{number:03d}.TextGrid", [(0, 0.2, "b"), (0.3, 0.5, "c")])
+    held_out = prepared(folder, splits={"val": 3}).split("val").ids
+    prepared(folder, max_seconds=0.35)
+    assert prepared(folder).split("val").ids == [f"{name}_00{k}" for name in held_out for k in (0, 1)]
+
+
+def test_a_store_gains_or_drops_a_field_and_nothing_else_changes(folder):
+    first = prepared(folder, recipe="vits", alignments=None, trim=True, peak=0.5)
+    calls, corpus = [], first
+    for name in "xyz":
+        corpus = corpus.with_field(name, lambda item, name=name: calls.append(name) or [1], version="1")
+    second = prepared(folder, corpus=corpus, recipe=None, alignments=None)
+    assert_same(second[3], first[3] | {name: np.array([1]) for name in "xyz"})
+    assert second.frontend == first.frontend
+    assert calls.count("x") == 3 * 20
+    assert list(prepared(folder, recipe="vits", alignments=None, prune=True).fields) == list(first.fields)

@@ -122,3 +122,18 @@ def test_blanks_chosen_in_prepare_reach_batches_and_inference(tmp_path):
     )
     expected = [0, 1, 0, 2, 0, 3, 0, 4, 0, 5, 0, 6, 0, 7, 0]
     assert mf.collate(store, "vits", [0])["text"][0].tolist() == store.frontend.encode("Clip 0.").tolist() == expected
+
+
+def test_deepvoice3s_frontend_encodes_as_its_batches_do(tmp_path):
+    write_recordings(tmp_path, 1)
+    store = mf.prepare(mf.open(tmp_path / "corpus"), tmp_path / "store", recipe="deepvoice3", quiet=True)
+    assert mf.collate(store, "deepvoice3", [0])["text"].ravel().tolist() == store.frontend.encode("Clip 0.").tolist()
+
+
+def test_vocabularies_that_cannot_be_right_are_refused(tmp_path):
+    (tmp_path / "counts.txt").write_text("a 6\nb 6\n")
+    for vocab, message in [({"a", "b"}, "in order"), (tmp_path / "counts.txt", "look like counts")]:
+        with pytest.raises(mf.MelfeedError, match=message):
+            tokenized(tmp_path, ["ab"], vocab=vocab)
+    with pytest.raises(mf.MelfeedError, match="the id 99, past a vocabulary of 2"):
+        mf.prepare(mf.from_items([{"id": "a", "tokens": [1, 99]}]), tmp_path / "store", vocab=["_", "a"])

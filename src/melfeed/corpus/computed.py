@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from melfeed.corpus.arrays import LazyArrays
-from melfeed.corpus.columns import digest
+from melfeed.corpus.arrays import Arrays, LazyArrays
+from melfeed.corpus.columns import Column, LazyNumbers, digest
 from melfeed.corpus.fields import array_field
 from melfeed.corpus.padding import Array
 from melfeed.corpus.table import Table
@@ -22,8 +22,13 @@ class ComputedArrays(LazyArrays):
         super().__init__(name, base.ids, self._compute, self._length)
         self._base, self._function, self._version = base, function, version
 
-    def _compute(self, row: int) -> Array:
-        item = self._base.item(row)
+    def _compute(self, row: int, made: dict[Column, Array] | None = None) -> Array:
+        """`made` holds the fields that were computed on the way, so that each of a chain runs once."""
+        made = {} if made is None else made
+        for column in self._base.columns.values():
+            if isinstance(column, ComputedArrays) and column not in made:
+                made[column] = column._compute(row, made)
+        item = self._base.item(row, made)
         try:
             array = np.asarray(self._function(item))
         except MelfeedError:
@@ -34,6 +39,10 @@ class ComputedArrays(LazyArrays):
         if array.dtype.kind not in "biuf":
             raise DataError(
                 f"its {self._name} came out as {array!r:.60}. The function must return an array of numbers."
+            )
+        if array.ndim == 0:
+            raise OptionError(
+                f"the function of {self._name} returned {array}, not an array. Return [{array}] for one value."
             )
         return array
 
@@ -48,16 +57,24 @@ class ComputedArrays(LazyArrays):
         return super()._checked(row, array)
 
     def stamp(self, row: int) -> int:
-        """The function is known by its version, and it may read any field."""
-        inputs = [(name, column.stamp(row)) for name, column in self._base.columns.items()]
+        """The function is known by its version, and it may read any field. A rate in a header is part of its file."""
+        inputs = [
+            (name, column.stamp(row))
+            for name, column in self._base.columns.items()
+            if not isinstance(column, LazyNumbers)
+        ]
         return digest(repr((self._version, self._base.ids.get(row), inputs)).encode())
 
 
 def with_field(
     table: Table, name: str, function: Callable[[dict[str, Any]], Any], version: str, pad: float, axis: str | None
 ) -> Table:
-    """The table with one more field."""
-    if not isinstance(name, str) or name in ("", "id", "ids") or name in table.columns:
+    """The table with one more field, or with an array field replaced."""
+    if (
+        not isinstance(name, str)
+        or name in ("", "id", "ids", "audio")
+        or not isinstance(table.columns.get(name), Arrays | None)
+    ):
         raise OptionError(f"name={name!r} is taken, or is no name. Choose another for the new field.")
     if not callable(function):
         raise OptionError(f"function={function!r:.60} must take an utterance's dict and return an array.")
@@ -67,4 +84,6 @@ def with_field(
     field = replace(array_field(name), pad=int(value) if value.is_integer() else value)
     field = replace(field, axis=axis or field.axis)
     column = ComputedArrays(name, table, function, str(version))
+    statistics = {other: entry for other, entry in table.frontend.statistics.items() if other != name}
+    table = replace(table, frontend=replace(table.frontend, statistics=statistics))
     return replace(table, columns={**table.columns, name: column}, fields={**table.fields, name: field})

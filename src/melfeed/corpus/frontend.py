@@ -46,11 +46,13 @@ class Frontend:
     statistics: Mapping[str, Statistics] = field(default_factory=dict)
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
-    def encode(self, text: str | Iterable[str], field: str = "tokens", *, tokenizer: Any = None) -> NDArray[np.int64]:
+    def encode(
+        self, text: str | Iterable[str], field: str = "tokens", *, tokenizer: Any = None, add_blank: bool | None = None
+    ) -> NDArray[np.int64]:
         """The ids that a batch holds for a text, or for a list of symbols.
 
         Text is cut as `prepare` cut it; where tokens are phones, it is phones between spaces. A `tokenizer` of your
-        own is not saved, so pass it again.
+        own is not saved, so pass it again. `add_blank` defaults to that of the recipe that `prepare` was given.
         """
         settings = self.settings.get("tokens", {}) if field in ("tokens", "tones") else {}
         if isinstance(text, str):
@@ -60,7 +62,7 @@ class Frontend:
         else:
             streams = streams_of(tokens, self.vocabularies.get("tokens"), settings)
             ids = _entry("vocabulary", self.vocabularies, field).encode(streams.get(field, tokens))
-        return with_blanks(ids) if settings.get("add_blank") else ids
+        return with_blanks(ids) if (settings.get("add_blank") if add_blank is None else add_blank) else ids
 
     def decode(self, ids: ArrayLike, field: str = "tokens") -> list[str]:
         """The symbols of one sequence of ids."""

@@ -65,9 +65,9 @@ class Table:
             raise OptionError(f"the field {name!r} holds one value for each utterance, where an array is needed.")
         return column
 
-    def item(self, row: int) -> dict[str, Any]:
-        """One utterance's id and fields, with arrays that are the caller's own."""
-        values = {name: column.get(row) for name, column in self.columns.items()}
+    def item(self, row: int, known: Mapping[Column, Any] | None = None) -> dict[str, Any]:
+        """One utterance's id and fields, with arrays that are the caller's own. `known` values are not read again."""
+        values = {name: known[c] if known and c in known else c.get(row) for name, c in self.columns.items()}
         own = {name: value.copy() for name, value in values.items() if isinstance(value, np.ndarray)}
         return {"id": self.ids.get(row), **values, **own}
 

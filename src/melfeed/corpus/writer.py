@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -64,12 +65,12 @@ class StoreWriter:
         left_out: Sequence[Finding],
         notes: Sequence[str],
         work: Mapping[str, Texts | Array] | None = None,
-        absent: Mapping[str, str] | None = None,
+        memory: Mapping[str, Any] | None = None,
     ) -> None:
         """Make these utterances the store. `values` holds the fields that are not arrays.
 
-        `work` holds the columns by which a later `prepare` knows what it need not do again, and `absent` the
-        splits of held-out utterances that the store once had.
+        `work` holds the columns by which a later `prepare` knows what it need not do again, and `memory`
+        what else it must know.
         """
         records = {name: writer.record() for name, writer in self.arrays.items()}
         records |= {name: {"dtype": "text" if isinstance(v, Texts) else v.dtype.name} for name, v in values.items()}
@@ -80,7 +81,7 @@ class StoreWriter:
             "index": write_index(self.folder, "index", {"id": Texts.of(self.ids), **values, **lengths}),
             "work": work and write_index(self.folder, "work", work),
             "left_out": [asdict(finding) for finding in left_out],
-            "absent": absent or {},
+            "memory": memory or {},
             "notes": notes,
             "fields": {name: asdict(field) | records[name] for name, field in fields.items()},
             "frontend": frontend.to_json(),

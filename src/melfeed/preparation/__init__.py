@@ -17,9 +17,10 @@ from melfeed.features.presets import Preset
 from melfeed.options import as_path, between, whole
 from melfeed.preparation.alignments import Alignments
 from melfeed.preparation.committing import commit, require_same_store
-from melfeed.preparation.fitting import require_agreement
+from melfeed.preparation.designing import job_for
+from melfeed.preparation.fitting import require_agreement, starting_frontend
 from melfeed.preparation.reporting import progress_bar, summary
-from melfeed.preparation.request import Request, job_for
+from melfeed.preparation.request import Request
 from melfeed.preparation.reuse import Earlier
 from melfeed.preparation.running import Run
 from melfeed.preparation.splits import checked_splits
@@ -38,7 +39,7 @@ def prepare(
     features: str | Preset | None = None,
     alignments: StrPath | None = None,
     tier: str | None = None,
-    max_mismatch: float = 3,
+    max_mismatch: float | None = None,
     tokenizer: Any = None,
     vocab: Mapping[str, int] | Iterable[str] | StrPath | None = None,
     unknown: str | Mapping[str, str] | None = None,
@@ -75,38 +76,54 @@ def prepare(
     if not len(as_corpus(corpus)):
         raise OptionError("the corpus has no utterances, so there is nothing to prepare.")
     workers = core_count() if threads is None else whole("threads", threads, 0)
-    max_rejected, max_mismatch = between("max_rejected", max_rejected, 0, 1), between("max_mismatch", max_mismatch, 0)
+    max_rejected, chosen = between("max_rejected", max_rejected, 0, 1), None if recipe is None else find_recipe(recipe)
     given = frontend if frontend is None or isinstance(frontend, Frontend) else Frontend.load(frontend)
-    aligned = None if alignments is None else Alignments(as_path("alignments", alignments), tier, max_mismatch)
-    _require_outside(folder, corpus.table.source, aligned.path if aligned else None)
-    request = Request(
-        recipe=None if recipe is None else find_recipe(recipe),
-        features=features,
-        alignments=aligned,
-        tokenizer=tokenizer,
-        vocab=vocab,
-        unknown=unknown,
-        pitch=pitch,
-        energy=energy,
-        channel=channel,
-        peak=peak,
-        trim=trim,
-        max_seconds=max_seconds,
-        keep_audio=keep_audio,
-    )
+    labels = None if alignments is None else as_path("alignments", alignments)
+    if tier is not None and labels is None:
+        raise OptionError(f"tier={tier!r} names a tier of the alignments. Give alignments= too.")
+    _require_outside(folder, corpus.table.source, labels)
     output = None if quiet else output or sys.stderr
     with write_store(folder, afresh=refit, prune=prune) as writer:
         earlier, previous = Earlier(folder, writer.previous), None if refit else writer.previous
-        carried = given or (previous.frontend if previous else Frontend())
-        job = job_for(corpus, request, carried, given is not None, previous.fields.keys() if previous else set())
+        options: dict[str, Any] = {
+            "tier": None,
+            "max_mismatch": 3,
+            "splits": {},
+            **(earlier.options if previous else {}),
+        }
+        options |= {
+            k: v for k, v in {"tier": tier, "max_mismatch": max_mismatch, "splits": splits}.items() if v is not None
+        }
+        options["max_mismatch"] = between("max_mismatch", options["max_mismatch"], 0)
+        request = Request(
+            recipe=chosen,
+            features=features,
+            alignments=None if labels is None else Alignments(labels, options["tier"], options["max_mismatch"]),
+            tokenizer=tokenizer,
+            vocab=vocab,
+            unknown=unknown,
+            pitch=pitch,
+            energy=energy,
+            channel=channel,
+            peak=peak,
+            trim=trim,
+            max_seconds=max_seconds,
+            keep_audio=keep_audio,
+            earlier=starting_frontend(given, previous.frontend if previous else None),
+            fixed=given is not None,
+            stored=previous.fields.keys() if previous else set(),
+            remembered=options,
+        )
+        job = job_for(corpus, request)
         if given:
             require_agreement(given, job)
-        sizes = checked_splits(splits or {}, len(job.rows))
+        available = len(set(job.recording_ids(job.rows))) if job.segments else len(job.rows)
+        options["splits"] = checked_splits(options["splits"], available, new=splits is not None and not previous)
         if previous:
-            require_same_store(job, earlier, sizes)
+            require_same_store(job, earlier, options["splits"].keys() - earlier.options.get("splits", {}).keys(), prune)
         with progress_bar(len(job.rows), output) as advance:
             outcome = Run(job, writer, earlier, workers).write(max_rejected, advance)
-        commit(job, writer, outcome, sizes, earlier if previous else None, carried, fixed=given is not None)
+        commit(job, writer, outcome, request, earlier if previous else None)
         store = Corpus(open_store(folder))
     if output is not None:
         seconds = time.perf_counter() - started

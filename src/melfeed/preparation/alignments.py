@@ -52,7 +52,7 @@ class Alignments:
     """
 
     def __init__(self, path: Path, tier: str | None, tolerance: float) -> None:
-        self.path, self._tier, self._tolerance = path, tier, tolerance
+        self.path, self._tolerance = path, tolerance
         self._folder = str(path if path.is_dir() else path.parent)
         found = _files_under(path) if path.is_dir() else [path.name] * path.exists()
         suffixes = {name[name.rfind(".") :].lower() for name in found}
@@ -60,6 +60,7 @@ class Alignments:
         if not self._suffix:
             reason = "is or holds no .TextGrid, .ctm or .lab file" if path.exists() else "does not exist"
             raise OptionError(f"alignments={str(path)!r} {reason}. Name the folder that the aligner wrote.")
+        self._tier = tier if self._suffix == ".textgrid" else None
         self._files: dict[str, list[str]] = defaultdict(list)
         self._whole: dict[str, str] = {}
         self._listed: dict[str, Labels] = {}
@@ -84,7 +85,8 @@ class Alignments:
         )
         if not files:
             name = {".ctm": "lines for it", ".lab": f"{utterance}.lab"}.get(self._suffix, f"{utterance}.TextGrid")
-            raise DataError(f"{self.path} has no {name}. Align this utterance too.")
+            found = "has no" if self._listed or self.path.is_dir() else "is not"
+            raise DataError(f"{self.path} {found} {name}. Give each utterance an alignment under its id.")
         if len(files) > 1:
             raise DataError(f"{self.path} has several alignments for it: {listing(files)}. Keep one.")
         return f"{self._folder}/{files[0]}"

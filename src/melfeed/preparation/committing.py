@@ -1,69 +1,93 @@
 """The end of a run of `prepare`: splits, the frontend and the manifest."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Set
 
 import numpy as np
 
 from melfeed.corpus.columns import Texts
 from melfeed.corpus.corpus import TRAIN
 from melfeed.corpus.fields import Field
-from melfeed.corpus.frontend import Frontend
 from melfeed.corpus.writer import StoreWriter, single_values
 from melfeed.errors import OptionError, listing
 from melfeed.preparation.fitting import carried_over, fitted
 from melfeed.preparation.job import Job
+from melfeed.preparation.request import Request
 from melfeed.preparation.reuse import Earlier
 from melfeed.preparation.running import Outcome
 from melfeed.preparation.splits import assign_splits, missed_sizes
 
 
-def require_same_store(job: Job, earlier: Earlier, sizes: Mapping[str, float]) -> None:
+def require_same_store(job: Job, earlier: Earlier, new_splits: Set[str], prune: bool) -> None:
     """Refuse a run that would replace an existing store rather than bring it up to date."""
-    had = earlier.table.fields.keys() if earlier.table else set()
-    if not any(name in earlier.rows for name in job.table.ids.take(job.rows)):
+    if earlier.table is None:
+        return
+    remedy = "Name a new path, or pass refit=True (--refit) to make it afresh."
+    placed, had = earlier.splits(), earlier.table.fields.keys()
+    then, now = (settings.get("tokens", {}) for settings in (earlier.table.frontend.settings, job.settings))
+    if placed.keys().isdisjoint(job.table.ids.take(job.rows)) and not _by_recording(
+        job.recording_ids(job.rows), placed
+    ):
         reason = f"has none of this corpus's ids; its own look like {listing(list(earlier.rows)[:2])}"
-    elif lost := had - job.fields.keys() - {"split"}:
-        reason = f"would lose {listing(sorted(lost))}, which this corpus and these options do not give"
-    elif new := sizes.keys() - earlier.splits().values() if sizes else None:
-        reason = f"has no split {listing(sorted(new))}, and its utterances keep their splits"
+    elif (lost := had - job.fields.keys() - {"split"}) and not prune:
+        reason, remedy = (
+            f"would lose {listing(sorted(lost))}",
+            "Give what made them again, or pass prune=True to drop them.",
+        )
+    elif "tokens" in had and (changed := [key for key in ("tokenizer", "tones") if then.get(key) != now.get(key)]):
+        reason = f"would get other tokens: {changed[0]} was {then.get(changed[0])!r}, and is {now.get(changed[0])!r}"
+    elif unknown := new_splits - set(placed.values()):
+        reason = f"has no split {listing(sorted(unknown))}, and its utterances keep their splits"
     else:
         return
-    raise OptionError(f"the store {reason}. Name a new path, or pass refit=True (--refit) to make it afresh.")
+    raise OptionError(f"the store {reason}. {remedy}")
 
 
-def commit(
-    job: Job,
-    writer: StoreWriter,
-    outcome: Outcome,
-    sizes: Mapping[str, float],
-    earlier: Earlier | None,
-    frontend: Frontend,
-    fixed: bool,
-) -> None:
-    """Make the written rows the store. The splits of an `earlier` run hold, and `frontend` carries over."""
-    rows, fields = np.array(outcome.rows, np.int64), dict(job.fields)
+def commit(job: Job, writer: StoreWriter, outcome: Outcome, request: Request, earlier: Earlier | None) -> None:
+    """Make the written rows the store. The splits of an `earlier` run hold."""
+    rows, fields, sizes = np.array(outcome.rows, np.int64), dict(job.fields), request.remembered["splits"]
     singles = [name for name in fields if name not in job.arrays and not (name == "rate" and "audio" in job.derived)]
     values = single_values(job.table, rows, singles)
     if "audio" in job.derived:
         values["rate"] = np.full(len(rows), job.preset.rate)
-    splits, absent = _splits(writer.ids, values.get("split"), earlier.splits() if earlier else {}, sizes)
+    recordings = job.recording_ids(rows)
+    by_recording, absent = _splits(recordings, values.get("split"), earlier.splits() if earlier else {}, sizes)
+    splits = [by_recording[name] for name in recordings]
     if set(splits) != {TRAIN} or "split" in fields:
         values["split"], fields["split"] = Texts.of(splits), Field()
-    kept, renewed = carried_over(frontend, job, fixed)
+    kept, renewed = carried_over(request.earlier, job, request.fixed)
     train = np.flatnonzero([split == TRAIN for split in splits])
-    frontend, added = fitted(job, writer, values.get("speaker"), train, kept, fixed)
-    notes = [*job.notes, *outcome.notes(writer.ids), *renewed, *added, *missed_sizes(splits, sizes)]
+    frontend, added = fitted(job, writer, values.get("speaker"), train, kept, request.fixed)
+    notes = [
+        *job.notes,
+        *outcome.notes(writer.ids),
+        *renewed,
+        *added,
+        *missed_sizes(list(by_recording.values()), sizes),
+    ]
     if gone := earlier and sorted(earlier.rows.keys() - writer.ids - {finding.id for finding in outcome.left_out}):
         notes.append(f"{len(gone):,} no longer in the corpus, and so no longer in the store: {listing(gone)}")
-    left_out = [*job.table.left_out, *outcome.left_out]
-    writer.commit(values, fields, frontend, left_out, notes, outcome.work(job), absent)
+    memory = {"options": {**request.remembered, **job.remembered}, "absent": absent}
+    writer.commit(values, fields, frontend, [*job.table.left_out, *outcome.left_out], notes, outcome.work(job), memory)
+
+
+def _by_recording(recordings: Iterable[str], placed: Mapping[str, str]) -> dict[str, str]:
+    """The earlier split of each recording that had one, whole or as segments."""
+    return {name: split for name in recordings if (split := placed.get(name) or placed.get(f"{name}_000"))}
 
 
 def _splits(
-    ids: list[str], own: object, placed: Mapping[str, str], sizes: Mapping[str, float]
-) -> tuple[list[str], dict[str, str]]:
-    """Each utterance's split, and those of held-out ones that are absent now, which they get back if they return."""
-    given = own.take(np.arange(len(ids))) if isinstance(own, Texts) else [TRAIN] * len(ids)
-    settled = [placed.get(name) if split == TRAIN else split for name, split in zip(ids, given, strict=True)]
-    absent = {name: placed[name] for name in sorted(placed.keys() - ids) if placed[name] != TRAIN}
-    return assign_splits([*ids, *absent], [*settled, *absent.values()], sizes)[: len(ids)], absent
+    recordings: list[str], own: object, placed: Mapping[str, str], sizes: Mapping[str, float]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Each recording's split, and those of held-out ones that are absent now, which they get back if they return.
+
+    The corpus's own splits win, but `sizes` hold out part of its training split.
+    """
+    settled: dict[str, str | None] = {**dict.fromkeys(recordings), **_by_recording(recordings, placed)}
+    if isinstance(own, Texts):
+        for name, split in zip(recordings, own.take(np.arange(len(own))), strict=True):
+            if split != TRAIN or settled[name] not in (None, *sizes):
+                settled[name] = split
+    held_out = (name for name, split in placed.items() if split != TRAIN and name not in settled)
+    absent = {name: placed[name] for name in sorted(held_out) if name.rpartition("_")[0] not in settled}
+    splits = assign_splits([*settled, *absent], [*settled.values(), *absent.values()], sizes)
+    return dict(zip(settled, splits, strict=False)), absent

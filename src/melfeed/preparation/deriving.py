@@ -16,6 +16,7 @@ from melfeed.features.tracks import SILENCE, Phones, phone_durations, token_mean
 from melfeed.io.labels import REST_NOTE
 from melfeed.preparation.alignments import Alignment
 from melfeed.preparation.job import SINGING, SPECTRA, TRACKS, Job
+from melfeed.text.tokenizers import streams_of
 
 _LOUDEST = 8.0  # float recordings may pass 1 a little; far more means that they are on an integer scale
 
@@ -117,8 +118,9 @@ def _features(
         if job.encoder and wanted & {"tokens", "tones"}:  # the singing model knows one silence
             rests = SILENCES if "note" in job.derived else ()
             derived.symbols = [SILENCE if symbol in rests else symbol for symbol in phones.symbols]
-        if not job.encoder and "tokens" in job.table.frontend.vocabularies:
-            _require_same(job.table.frontend.decode(job.table.arrays("tokens").get(row)), phones.symbols)
+        if not job.encoder and (vocabulary := job.table.frontend.vocabularies.get("tokens")):
+            labels = streams_of(phones.symbols, vocabulary, job.settings.get("tokens", {}))["tokens"]
+            _require_same(vocabulary.decode(job.table.arrays("tokens").get(row)), labels)
         if sings:
             made |= _singing(job, samples, hertz, phones, alignment)
     for name in TRACKS:
@@ -132,7 +134,7 @@ def _require_same(tokens: list[str], labels: list[str]) -> None:
     for place, (token, label) in enumerate(zip_longest(tokens, labels)):
         if token != label and not (token in SILENCES and label in SILENCES):
             reason = f"its token {place} is {token!r}, but its alignment has {label!r} there."
-            raise UnusableError(MISALIGNED, f"{reason} Leave its tokens out, to have the alignment's.")
+            raise UnusableError(MISALIGNED, f"{reason} Prepare from the recordings alone, to have the alignment's.")
 
 
 def _singing(job: Job, samples: Array, hertz: Array, phones: Phones, alignment: Alignment) -> dict[str, Array]:

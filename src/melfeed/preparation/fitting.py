@@ -21,6 +21,25 @@ _NORMALIZED = ("mel", "pitch", "energy")
 _BLOCK = 1024  # items measured at once: they stay in the processor's cache
 
 
+def starting_frontend(given: Frontend | None, stored: Frontend | None) -> Frontend:
+    """The frontend whose ids and statistics hold. A given one must not move those of the store."""
+    if given is None or stored is None:
+        return given or stored or Frontend()
+    moved = [
+        f"the statistics of {name}" for name, own in stored.statistics.items() if given.statistics.get(name, own) != own
+    ]
+    vocabularies = dict(given.vocabularies)
+    for name, own in stored.vocabularies.items():
+        theirs = vocabularies.setdefault(name, own)
+        if theirs.items() <= own.items():
+            vocabularies[name] = own
+        elif not own.items() <= theirs.items():
+            moved.append(f"the ids of {name}")
+    if moved:
+        raise OptionError(f"frontend= would change {listing(moved)} in the store. Name a new path, or pass refit=True.")
+    return replace(given, vocabularies=vocabularies)
+
+
 def carried_over(earlier: Frontend, job: Job, fixed: bool) -> tuple[Frontend, list[str]]:
     """An earlier frontend without the statistics of fields whose units this job changes, and a note of those."""
     regridded = bool(earlier.preset and earlier.preset != _preset_of(job) and not fixed)
@@ -60,21 +79,23 @@ def fitted(
 ) -> tuple[Frontend, list[str]]:
     """The frontend of the written arrays, whose phones it numbers for good, and notes on it."""
     own, base, notes = job.table.frontend, kept if fixed else Frontend(), []
-    vocabularies = {**base.vocabularies, **{name: v for name, v in own.vocabularies.items() if name in job.fields}}
+    vocabularies = {**base.vocabularies, **own.vocabularies}
     for name, symbols in job.encoder.symbols.items() if job.encoder else ():
         vocabularies[name], final = symbols.settled()
         if final is not None:
             writer.arrays[name].rewrite(final.__getitem__, final.dtype)
     if speakers is not None:
-        known, column = kept.vocabularies.get("speaker"), speakers if isinstance(speakers, Texts) else Numbers(speakers)
-        vocabularies["speaker"] = speaker_vocabulary(column, len(speakers), known or own.vocabularies["speaker"])
-        if known and (new := [name for name in vocabularies["speaker"] if name not in known]):
-            notes.append(f"new speakers take the next ids, up to {vocabularies['speaker'].size - 1}: {listing(new)}")
+        column = speakers if isinstance(speakers, Texts) else Numbers(speakers)
+        so_far = kept.vocabularies.get("speaker") or own.vocabularies["speaker"]
+        vocabularies["speaker"] = speaker_vocabulary(column, len(speakers), so_far)
+    for name, known in kept.vocabularies.items():
+        if new := [symbol for symbol in vocabularies.get(name, ()) if symbol not in known]:
+            notes.append(f"new in {name}, with ids up to {vocabularies[name].size - 1}: {listing(new)}")
     frontend = Frontend(
         preset=_preset_of(job) or base.preset,
         vocabularies=vocabularies,
         statistics={**kept.statistics, **_statistics(job, writer, train, kept)},
-        settings={**kept.settings, **job.settings} if fixed else job.settings,
+        settings={**{k: v for k, v in base.settings.items() if k != "audio" or not job.derived}, **job.settings},
     )
     return frontend, notes
 

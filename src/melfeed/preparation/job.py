@@ -25,6 +25,7 @@ SINGING = {
     **dict.fromkeys(["phone_f0", "phone_intensity", "phone_hnr", "voiced_frac"], TOKEN),
     **dict.fromkeys(["f0_target", "frame_intensity", "frame_hnr", "voiced_target"], FRAME),
 }
+DERIVABLE = (*PHONES, *SPECTRA, *TRACKS, *SINGING)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,7 @@ class Job:
     segments: Segments | None
     max_seconds: float | None
     exact_durations: bool  # whether the corpus's own must sum to its frames
+    remembered: Mapping[str, Any]  # for the next run
     notes: tuple[str, ...]
 
     @cached_property
@@ -58,6 +60,12 @@ class Job:
     @cached_property
     def copied(self) -> tuple[str, ...]:
         return tuple(name for name in self.arrays if name not in self.derived)
+
+    def recording_ids(self, rows: Integers) -> list[str]:
+        """Each row's id or, for a segment, that of its whole recording."""
+        return (
+            self.segments.source.ids.take(self.segments.parents[rows]) if self.segments else self.table.ids.take(rows)
+        )
 
     def origin(self, row: int) -> tuple[Table, int, Span | None]:
         """The table and row that hold a row's recording, and its span there if it is a segment."""

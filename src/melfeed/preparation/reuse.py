@@ -41,10 +41,12 @@ class Earlier:
         self.work: dict[str, Any] = {}
         self.rows: dict[str, int] = {}
         self.absent: dict[str, str] = {}
+        self.options: dict[str, Any] = {}
         if table is not None:
             self.rows = {name: row for row, name in enumerate(table.ids.take(np.arange(len(table.ids))))}
             manifest = read_manifest(folder) or {}
-            entry, self.absent = manifest.get("work"), manifest.get("absent", {})
+            entry, memory = manifest.get("work"), manifest.get("memory", {})
+            self.absent, self.options = memory.get("absent", {}), memory.get("options", {})
             try:
                 self.work = read_index(folder, entry, {}) if entry else {}
             except DataError:  # without it, everything is simply made again
@@ -75,21 +77,22 @@ class Keys:
     def __init__(self, job: Job, earlier: Earlier) -> None:
         self._job = job
         self._copied = {name: self._stamper(name, earlier) for name in job.copied}
-        self._seeds = {name: digest(repr((_REVISION, name, self._settings(name))).encode()) for name in job.derived}
         # Whether a field follows from the alignment, or the corpus's own durations, as well as from the audio.
         self._timed = {
             name: bool(job.audio.trim) or name in SINGING or job.fields[name].axis == TOKEN for name in job.derived
         }
+        self._seeds = {name: digest(repr((_REVISION, name, self._settings(name))).encode()) for name in job.derived}
 
     def _settings(self, name: str) -> tuple[object, ...]:
         job = self._job
+        own = job.settings.get("tokens" if name == "tones" else name, {}) if name != "audio" else {}
         return (
             job.audio,
             job.preset.rate if name == "audio" else replace(job.preset, name=""),
+            sorted((option, value) for option, value in own.items() if option != "add_blank"),
             job.pitch if name in SINGING else None,
-            sorted(job.settings.get("tokens" if name == "tones" else name, {}).items()) if name != "audio" else None,
-            job.alignments and job.alignments.settings if name in PHONES else None,
-            "note" in job.derived if name in PHONES else job.max_seconds,
+            "note" in job.derived if name in PHONES else None,
+            (job.alignments.settings, job.max_seconds) if job.alignments and self._timed[name] else None,
         )
 
     def _stamper(self, name: str, earlier: Earlier) -> Callable[[int], int]:
@@ -107,7 +110,7 @@ class Keys:
             rate = 0 if hasattr(column, "sound") else table.rate(parent)  # a file's rate is part of the file
             audio = struct.pack("qddd", column.stamp(parent), rate, *(span or (0, 0)))
             timing = job.alignments.stamp(table.ids.get(parent)) if job.alignments else keys.get("durations", 0)
-            timed = audio + struct.pack("q", timing)
+            timed = audio + struct.pack("qq", timing, keys.get("tokens", 0))  # own tokens must fit the alignment
             for name, seed in self._seeds.items():
                 keys[name] = xxhash.xxh3_64_intdigest(timed if self._timed[name] else audio, seed) >> 1
         return [keys[name] for name in job.arrays]
@@ -143,4 +146,7 @@ def _same_ids(job: Job, earlier: Earlier, name: str) -> bool:
     if job.encoder is None or name not in job.encoder.symbols:
         return True
     then = earlier.table.frontend.vocabularies.get(name) if earlier.table else None
-    return then is not None and then.items() <= job.encoder.symbols[name].known.items()
+    now = job.encoder.symbols[name].known
+    if isinstance(job.encoder.settings.get("unknown"), str):  # a phone that was unknown may now have its own id
+        return then == now
+    return then is not None and then.items() <= now.items()

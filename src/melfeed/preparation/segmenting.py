@@ -10,6 +10,7 @@ from melfeed.corpus.columns import Column, LazyNumbers, Numbers, Texts
 from melfeed.corpus.padding import Array, Integers, Spans
 from melfeed.corpus.table import Table
 from melfeed.errors import DataError, OptionError, listing
+from melfeed.features.presets import Preset
 from melfeed.features.segments import SILENCES, cut_at_rests
 from melfeed.preparation.alignments import Alignments
 
@@ -26,7 +27,7 @@ class Segments:
 
 
 def segmented(
-    table: Table, rows: Integers, alignments: Alignments, frame: float, max_seconds: float, max_phones: int | None
+    table: Table, rows: Integers, alignments: Alignments, grid: Preset, max_seconds: float, max_phones: int | None
 ) -> Segments | None:
     """These rows, cut to the limits. None if all of them fit."""
     parts: list[tuple[int, str, Span | None]] = []
@@ -34,7 +35,7 @@ def segmented(
     for row, utterance in zip(rows.tolist(), table.ids.take(rows), strict=True):
         try:
             seconds = table.arrays("audio").lengths(np.array([row]))[0] / table.rate(row)
-            whole = alignments.read(utterance, seconds, frame)
+            whole = alignments.read(utterance, seconds, grid.hop_length / grid.rate)
         except DataError:  # it is met again, and reported, when this row is derived
             parts.append((row, utterance, None))
             continue

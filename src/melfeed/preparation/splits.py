@@ -12,8 +12,8 @@ from melfeed.errors import OptionError
 from melfeed.options import between, whole
 
 
-def checked_splits(splits: Mapping[str, float], available: int) -> dict[str, float]:
-    """Each held-out split's size: a count of utterances, or a share below 1."""
+def checked_splits(splits: Mapping[str, float], available: int, *, new: bool) -> dict[str, float]:
+    """Each held-out split's size: a count of utterances, or a share below 1. `new` ones must leave some to train."""
     if isinstance(splits, Mapping) and TRAIN in splits and all(isinstance(size, float) for size in splits.values()):
         rest = math.isclose(sum(splits.values()), 1)  # then its share says nothing more
         splits = {name: size for name, size in splits.items() if name != TRAIN or not rest}
@@ -27,7 +27,7 @@ def checked_splits(splits: Mapping[str, float], available: int) -> dict[str, flo
         else between(f"splits[{name!r}]", size, 1e-9, 1 - 1e-9)
         for name, size in splits.items()
     }
-    if sizes and sum(size if size >= 1 else size * available for size in sizes.values()) >= available:
+    if new and sizes and sum(size if size >= 1 else size * available for size in sizes.values()) >= available:
         raise OptionError(f"splits={sizes} leaves none of {available:,} utterances for training. Hold out fewer.")
     return sizes
 

@@ -15,7 +15,7 @@ from melfeed.errors import DataError, MelfeedError, OptionError, listing
 from melfeed.text.tokenizers import Tokenizer, are_ids, english, streams_of
 from melfeed.text.vocabulary import Vocabulary
 
-_REMEDY = "Correct the text, add to the vocabulary, or map symbols with unknown=, as in {%r: ''} to drop one."
+_REMEDY = "Correct them, give a vocab= that has them, or map them, as in unknown={%r: 'another'}."
 
 
 class Symbols:
@@ -67,7 +67,10 @@ def tokenized(table: Table, rows: Integers, tokenizer: Tokenizer, encoder: Encod
 
     def encode(row: int, utterance: str) -> dict[str, Array]:
         nonlocal gave_ids
-        tokens = list(tokenizer.split(text := texts.get(row)))
+        tokens = tokenizer.split(text := texts.get(row))
+        if not isinstance(tokens, Iterable):
+            raise DataError(f"the tokenizer gave {tokens!r:.60}. It must give a list of symbols, or of ids.")
+        tokens = list(tokens)
         if are_ids(tokens):
             gave_ids = True
             return {"tokens": _checked_ids(tokens, encoder)}

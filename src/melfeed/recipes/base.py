@@ -22,7 +22,10 @@ Batch = dict[str, Any]
 _FROM_ALIGNMENTS = "`prepare` derives it from audio and alignments= (--alignments)"
 _REMEDIES = {
     **dict.fromkeys(["mel", "linear"], "`prepare` derives it from audio, as does a Loader with features="),
-    **dict.fromkeys(["durations", "pitch", "energy"], _FROM_ALIGNMENTS),
+    **dict.fromkeys(
+        ["durations", "pitch", "energy", "tones", "note", "syllable_duration_raw", "syllable_pos"], _FROM_ALIGNMENTS
+    ),
+    **dict.fromkeys(["f0_target", "voiced_target"], _FROM_ALIGNMENTS),
     "tokens": "`prepare` derives it from text, or from `alignments`",
     "audio": "open the recordings themselves, or `prepare` them for this recipe",
 }

@@ -117,7 +117,8 @@ def vocabulary_of(given: Mapping[str, int] | Iterable[str] | str | PathLike[str]
     A file is JSON if its name says so. Otherwise each line is a symbol, or every line is `symbol id`.
     """
     entries: Any = _read(Path(given)) if isinstance(given, str | PathLike) else given
-    entries = entries if isinstance(entries, Mapping) or not isinstance(entries, Iterable) else list(entries)
+    if isinstance(entries, Iterable) and not isinstance(entries, Mapping | set | frozenset):  # a set has no order
+        entries = list(entries)
     ids = entries.values() if isinstance(entries, Mapping) else ()
     if not (
         isinstance(entries, Mapping | list)
@@ -139,7 +140,12 @@ def _read(path: Path) -> Any:
     lines = text.rstrip("\n").split("\n")  # never stripped, since a space is a symbol
     pairs = [re.fullmatch(r"(.+?)[ \t]+([0-9]{1,9})[ \t]*", line) for line in lines if line]
     if all(pairs):
-        return {pair[1]: int(pair[2]) for pair in pairs if pair}
+        table = {pair[1]: int(pair[2]) for pair in pairs if pair}
+        if len(set(table.values())) < len(table) or min(table.values(), default=0) > len(table):
+            raise DataError(
+                f"{path}: its numbers repeat or start high, so they look like counts. List the symbols alone."
+            )
+        return table
     if "" in lines:
         raise DataError(f"{path}, line {lines.index('') + 1}: it is empty, which would shift the ids. Remove it.")
     return [line.strip() or line[:1] for line in lines]

@@ -33,6 +33,7 @@ class Context:
     transformed: tuple[str, ...] = ()
     edited: tuple[str, ...] = ()  # those of them that are more than computed by a preset
     slowest: bool = False  # whether lengths are planned for the slowest speed, rather than this epoch's
+    planned: bool = False  # whether the recipe's `lengths` has accepted every row already
     allocate: Allocate = np.empty
 
 
@@ -97,14 +98,11 @@ class Rows:
                 raise self.error(position, f"its {name} came out as {array.shape}, and another's as {arrays[0].shape}.")
         self._keep(name, spans_of(arrays))
 
-    def crop(self, name: str, starts: Integers, most: Integers | int) -> Integers:
-        """From now on, a field's rows are their `most` items from `starts`, or fewer. Returns their lengths."""
+    def crop(self, name: str, starts: Integers, lengths: Integers, most: int) -> None:
+        """From now on, a field's rows are these stretches, which lie within them and hold at most `most` items."""
         spans = self.spans(name)
-        starts = np.minimum(starts, spans.lengths)
-        lengths: Integers = np.minimum(spans.lengths - starts, most)
         addresses = spans.addresses + starts * (math.prod(spans.item_shape) * spans.dtype.itemsize)
-        self._spans[name] = Spans(addresses, lengths, int(lengths.max()), spans.dtype, spans.item_shape, spans.owner)
-        return lengths.copy()
+        self._spans[name] = Spans(addresses, lengths, most, spans.dtype, spans.item_shape, spans.owner)
 
     def _keep(self, name: str, spans: Spans) -> None:
         self._spans[name] = spans

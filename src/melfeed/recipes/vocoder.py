@@ -25,17 +25,16 @@ class Vocoder(Recipe):
     normalize: bool = False
 
     def build(self, rows: Rows) -> Batch:
+        from melfeed.recipes.batch_kernels import place_windows
+
         frames, samples = rows.spans("mel").lengths, rows.spans("audio").lengths
         hop, origin = self._grid(rows, frames, samples)
-        # Windows keep to the frames that have all their samples, unless those are too few.
-        first = max(0, -origin // hop)
-        spare = np.maximum(np.minimum(frames, (samples - origin) // hop) - (first + self.frames), 0)
-        starts = first + (rows.keys("window") % (spare + 1) if rows.context.train else spare // 2)
-        begins = origin + starts * hop
-        frames = rows.crop("mel", starts, self.frames)
-        samples = rows.crop("audio", begins, frames * hop)
+        keys = rows.keys("window") if rows.context.train else frames[:0]
+        starts, begins, frames, samples, short = place_windows(frames, samples, keys, self.frames, hop, origin)
+        rows.crop("mel", starts, frames, self.frames)
+        rows.crop("audio", begins, samples, self.frames * hop)
         mel = rows.pad("mel", np.float32, normalize=self.normalize, length=self.frames)
-        for k in np.flatnonzero(frames < self.frames).tolist():
+        for k in np.flatnonzero(frames < self.frames).tolist() if short else ():
             mel[k, frames[k] :] = self._silence(rows, mel[k, : max(frames[k], 1)])
         audio = rows.pad("audio", np.float32, length=self.frames * hop).reshape(len(rows), -1)
         return {"mel": mel, "mel_lengths": frames, "audio": audio, "audio_lengths": samples}
@@ -52,6 +51,8 @@ class Vocoder(Recipe):
         Vocos, whose frames are centred on their hops' first samples.
         """
         grid = rows.table.frontend.preset
+        if grid is not None and rows.context.planned:
+            return grid.hop_length, _origin(grid)
         if grid is not None:
             self._require_preset(rows, grid)
             hop, remedy = grid.hop_length, f"The {grid.name} preset gives another number: compute the mel again"
@@ -64,7 +65,7 @@ class Vocoder(Recipe):
             wrong = samples != frames * hop
         for k in np.flatnonzero(wrong)[:1]:
             raise rows.error(k, f"its audio has {samples[k]:,} samples, and its mel {frames[k]:,} frames. {remedy}.")
-        return hop, math.ceil(grid.first_centre) // hop * hop if grid else 0
+        return hop, _origin(grid) if grid else 0
 
     def _require_preset(self, rows: Rows, grid: Preset) -> None:
         if self.hop_length not in (None, grid.hop_length):
@@ -91,6 +92,10 @@ class Vocoder(Recipe):
             loudest = (frontend.denormalize(own) if self.normalize else own).max()
             silence = np.maximum(silence, loudest - grid.dynamic_range * grid.gain)
         return frontend.normalize(silence) if self.normalize else silence
+
+
+def _origin(grid: Preset) -> int:
+    return math.ceil(grid.first_centre) // grid.hop_length * grid.hop_length
 
 
 @lru_cache(maxsize=16)

@@ -74,8 +74,68 @@ def test_frontends_must_agree():
     a, b = (mf.from_items({**item, "tokens": [symbol]} for item in items(3)) for symbol in "xy")
     with pytest.raises(OptionError, match="frontends of corpora 0 and 1 differ in the vocabulary of tokens"):
         mf.mix([a, b])
+
+
+def test_speakers_must_agree_only_for_a_recipe_that_reads_them():
+    al, bo = toy(6, "a", speaker=lambda _: "al"), toy(2, "b", speaker=lambda _: "bo")
     with pytest.raises(OptionError, match="clashing ids to the speakers bo"):
-        mf.mix([toy(3, speaker=lambda _: "al"), toy(3, speaker=lambda _: "bo")])
+        loader_of(mf.mix([al, bo]))
+    with pytest.raises(OptionError, match="'speaker': corpus 1 lacks it"):
+        loader_of(mf.mix([al, toy(2)]))
+    for recipe in ("asr", mf.recipe("tacotron2", multi_speaker=False)):
+        assert counts(mf.Loader(mf.mix([al, toy(2)]), recipe, batch_size=3)) == Counter([*al.ids, "u0", "u1"])
+        balanced = counts(mf.Loader(mf.mix([al, bo]), recipe, batch_size=3, balance="speaker"))
+        assert Counter(name[0] for name in balanced.elements()) == {"a": 4, "b": 4}
+
+
+def test_corpora_of_one_speaker_each_give_their_embeddings():
+    a, b = (toy(1, f"s{k}", speaker=lambda _, k=k: k, speaker_embedding=lambda _, k=k: [k, 0.5]) for k in range(2))
+    (batch,) = loader_of(mf.mix([a, b]), batch_size=2, order="sequential")
+    assert batch["spk_emb"].tolist() == [[0, 0.5], [1, 0.5]]
+
+
+def test_fields_that_nothing_reads_may_differ():
+    mixed = mf.mix([toy(2, "a", year=str), toy(2, "b", year=int)])
+    assert counts(loader_of(mixed)) == Counter(["a0", "a1", "b0", "b1"])
+
+
+@pytest.mark.parametrize(
+    ("recipe", "name", "value"),
+    [("ernie-sat", "span_bdy", [0, 1]), ("mtts", "tokens2", [5, 6]), ("asr", "target2", [5])],
+)
+def test_a_field_that_one_corpus_would_feed_is_not_dropped(recipe, name, value):
+    item = {"id": "u", "tokens": [1, 2], "target1": [1], "durations": [1, 1], "mel": [[0.0], [1.0]]}
+    mixed = mf.mix([mf.from_items([item]), mf.from_items([{**item, name: value}])])
+    with pytest.raises(OptionError, match=f"'{name}': corpus 0 lacks it"):
+        mf.Loader(mixed, recipe, batch_size=2)
+
+
+def test_samples_never_stand_in_for_a_mel_that_one_corpus_lacks():
+    item = {"id": "u", "tokens": [1], "audio": np.zeros(800, np.float32), "rate": 16000}
+    mixed = mf.mix([mf.from_items([{**item, "mel": [[0.0]]}]), mf.from_items([item])])
+    with pytest.raises(OptionError, match="'mel': corpus 1 lacks it"):
+        mf.Loader(mixed, "asr", batch_size=2)
+    (batch,) = mf.Loader(mixed, "asr", batch_size=2, features="kaldi")
+    assert batch["input1"].shape == (2, 3, 80)
+
+
+def test_recordings_at_two_rates_are_resampled_for_features_and_otherwise_reported():
+    a, b = (
+        mf.from_items([{"id": str(rate), "tokens": [1], "audio": np.zeros(rate, np.float32), "rate": rate}])
+        for rate in (8000, 16000)
+    )
+    with pytest.warns(mf.MelfeedWarning, match="mix audio at 8000, 16000 Hz"):
+        mf.Loader(mf.mix([a, b]), "asr", batch_size=2)
+    (batch,) = mf.Loader(mf.mix([a, b]), "asr", batch_size=2, features="kaldi")
+    assert batch["input1_lengths"].tolist() == [98, 98]
+
+
+def test_weights_and_groups_may_come_from_with_field():
+    corpus = toy(8)
+    weighted = corpus.with_field("weight", lambda item: [3 * (item["id"] == "u2")], version="1")
+    assert counts(loader_of(weighted)) == {"u2": 3}
+    grouped = corpus.with_field("rare", lambda item: [item["id"] == "u2"], version="1")
+    assert counts(loader_of(grouped, balance="rare"))["u2"] == 4
 
 
 @pytest.mark.parametrize(

@@ -18,36 +18,45 @@ from melfeed.text.vocabulary import Vocabulary
 _SAME_FRONTEND = "Prepare the second with frontend= set to that of the first."
 
 
-def join(corpora: Sequence[Corpus]) -> Corpus:
-    """The corpora's utterances in turn, with the fields that all have. Their frontends must agree."""
-    frontend = shared_frontend([corpus.frontend for corpus in corpora])
-    for name in ("speaker", "speaker_embedding", "category"):
-        if len({name in corpus.fields for corpus in corpora}) > 1:
-            raise OptionError(f"only some of the corpora have the field {name!r}. Give it to all of them, or to none.")
-    names = [name for name in corpora[0].fields if all(name in corpus.fields for corpus in corpora)]
+def join(corpora: Sequence[Corpus], names: Sequence[str], *, speaker_ids: bool) -> Corpus:
+    """The corpora's utterances in turn, with these fields. With `speaker_ids`, each speaker must keep its id."""
     for name in names:
+        if lacking := [number for number, corpus in enumerate(corpora) if name not in corpus.fields]:
+            raise OptionError(
+                f"only some of the corpora have the field {name!r}: corpus {lacking[0]} lacks it. "
+                "Give it to all of them, or to none."
+            )
         if len(kinds := {corpus.fields[name] for corpus in corpora}) > 1:
             raise OptionError(f"the corpora declare {name!r} differently: {listing(list(kinds))}. Prepare them alike.")
+    frontend = corpora[0].frontend
+    if speaker_ids:
+        speakers = _shared_speakers([corpus.frontend for corpus in corpora])
+        frontend = replace(frontend, vocabularies={**frontend.vocabularies, "speaker": speakers})
     ids = _joined_texts([corpus.table.ids for corpus in corpora], corpora)
     places = _Places(corpora)
-    columns = {name: _joined(name, corpora, places) for name in names}
+    columns = {name: _joined(name, corpora, places, speaker_ids) for name in names}
     return Corpus(Table(ids, columns, {name: corpora[0].fields[name] for name in names}, frontend))
 
 
-def shared_frontend(frontends: Sequence[Frontend]) -> Frontend:
-    """Speakers may differ, so long as no name has two ids and no id two names."""
-    first, speakers = frontends[0], dict[str, int]()
+def require_same_frontend(frontends: Sequence[Frontend]) -> None:
+    """Refuse frontends that differ in anything but their speakers."""
     for number, frontend in enumerate(frontends):
-        if differences := [d for d in first.differences(frontend) if d != "the vocabulary of speaker"]:
+        if differences := [d for d in frontends[0].differences(frontend) if d != "the vocabulary of speaker"]:
             raise OptionError(
                 f"the frontends of corpora 0 and {number} differ in {listing(differences)}. {_SAME_FRONTEND}"
             )
+
+
+def _shared_speakers(frontends: Sequence[Frontend]) -> Vocabulary:
+    """All their speakers, so long as no name has two ids and no id two names."""
+    speakers = dict[str, int]()
+    for frontend in frontends:
         own = frontend.vocabularies.get("speaker", Vocabulary())
         names = {index: name for name, index in speakers.items()}
         if clashes := [name for name, i in own.items() if speakers.get(name, i) != i or names.get(i, name) != name]:
             raise OptionError(f"the frontends give clashing ids to the speakers {listing(clashes)}. {_SAME_FRONTEND}")
         speakers |= own
-    return replace(first, vocabularies={**first.vocabularies, "speaker": Vocabulary(speakers)}) if speakers else first
+    return Vocabulary(speakers)
 
 
 class _Places:
@@ -58,11 +67,11 @@ class _Places:
         self.parts = np.repeat(np.arange(len(corpora), dtype=np.int32), [len(corpus) for corpus in corpora])
 
 
-def _joined(name: str, corpora: Sequence[Corpus], places: _Places) -> Column:
+def _joined(name: str, corpora: Sequence[Corpus], places: _Places, speaker_ids: bool) -> Column:
     columns: list[Any] = [corpus.table.columns[name] for corpus in corpora]
     if all(isinstance(column, Arrays) for column in columns):
         return _JoinedArrays(name, columns, places)
-    if name == "speaker" and not all(isinstance(column, Texts) for column in columns):
+    if name == "speaker" and speaker_ids:
         return Numbers(np.concatenate([corpus.table.speaker_ids(corpus.rows) for corpus in corpora]))
     if all(isinstance(column, Texts) for column in columns):
         return _joined_texts(columns, corpora)

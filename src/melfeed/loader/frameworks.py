@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from melfeed.corpus.padding import Array
 from melfeed.errors import OptionError, unknown_choice
 from melfeed.recipes.base import Batch
 
@@ -29,9 +30,11 @@ class HandOver:
             return batch
         import torch
 
-        if not self._cuda:
-            return _each(batch, np.ndarray, torch.from_numpy)
-        return _each(batch, np.ndarray, lambda array: torch.from_numpy(array).pin_memory())
+        try:
+            tensors = _each(batch, np.ndarray, torch.from_numpy)
+        except (TypeError, ValueError):  # a recipe's `finish` may return any array
+            tensors = _each(batch, np.ndarray, _tensor_of)
+        return _each(tensors, torch.Tensor, lambda tensor: tensor.pin_memory()) if self._cuda else tensors
 
     def converter(self) -> Callable[[Batch], Batch]:
         """`convert` for worker threads, which do not inherit the caller's current GPU."""
@@ -84,16 +87,23 @@ class HandOver:
 
 
 def _each(batch: Batch, kind: type, change: Callable[..., Any]) -> Batch:
-    """The batch with `change` applied to each value of that kind, also inside lists and dicts."""
-    changed: Batch = {}
-    for key, value in batch.items():
-        if isinstance(value, list) and value and isinstance(value[0], kind):
-            changed[key] = [change(item) for item in value]
-        elif isinstance(value, dict):
-            changed[key] = _each(value, kind, change)
-        else:
-            changed[key] = change(value) if isinstance(value, kind) else value
-    return changed
+    """The batch with `change` applied to each value of that kind, also inside lists, tuples and dicts."""
+    return {key: change(v) if isinstance(v, kind) else _inside(v, kind, change) for key, v in batch.items()}
+
+
+def _inside(value: Any, kind: type, change: Callable[..., Any]) -> Any:
+    if isinstance(value, dict):
+        return _each(value, kind, change)
+    if type(value) in (list, tuple) and value and not isinstance(value[0], str):
+        return type(value)(_each(dict(enumerate(value)), kind, change).values())  # type: ignore[arg-type]
+    return value
+
+
+def _tensor_of(array: Array) -> Any:
+    """A tensor even of a reversed view. An array of strings stays as it is."""
+    import torch
+
+    return torch.from_numpy(array.copy()) if array.dtype.kind in "biufc" else array
 
 
 def _checked_device(device: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Mapping
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 from melfeed.corpus.corpus import Corpus
@@ -76,6 +76,8 @@ class Loader:
         for name in planning.keys() & _TORCH_OPTIONS:
             raise OptionError(f"{name}= is an option of torch's DataLoader. Here, {_TORCH_OPTIONS[name]}.")
         recipe = find_recipe(recipe)
+        for name in planning.keys() & {option.name for option in fields(recipe)}:
+            raise OptionError(f"{name}= is an option of the recipe. Pass mf.recipe(..., {name}=...) as the recipe.")
         if "mixing" not in planning:
             planning.setdefault("order", recipe.order if train else "input")
         settings = settings_of(
@@ -85,7 +87,7 @@ class Loader:
         self._hand_over = HandOver(to, device)
         steps = chosen_steps(transforms, features)
         parts, self.left_out = usable_parts(corpus, recipe, *steps, train)
-        self._corpus = joined(parts)
+        self._corpus = joined(parts, recipe, *steps, train, balance)
         buffers = Buffers()
         self._collator = Collator(self._corpus.table, recipe, *steps, bool(train), seed, buffers.allocate)
         shares = corpus.shares if isinstance(corpus, Mix) else None
@@ -106,7 +108,7 @@ class Loader:
 
     def __iter__(self) -> Generator[Batch, None, None]:
         walk = self.sampler.begin()
-        batches, context = walk.share.batches, replace(self._collator.context, epoch=walk.epoch)
+        batches, context = walk.share.batches, replace(self._collator.context, epoch=walk.epoch, planned=True)
         rows, convert = self._corpus.rows, self._hand_over.converter()
 
         def build(step: int) -> Batch:

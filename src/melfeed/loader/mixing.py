@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from melfeed.chance import total
+from melfeed.corpus.arrays import Arrays
 from melfeed.corpus.columns import Numbers, Texts
 from melfeed.corpus.corpus import Corpus
-from melfeed.corpus.joining import shared_frontend
-from melfeed.corpus.padding import Integers
+from melfeed.corpus.joining import require_same_frontend
+from melfeed.corpus.padding import Array, Integers, pad
 from melfeed.errors import DataError, OptionError
 from melfeed.options import between
 from melfeed.planning.draws import Weights
@@ -39,7 +40,7 @@ def mix(corpora: Sequence[Corpus], weights: Sequence[float] | None = None) -> Mi
     """
     if not isinstance(corpora, Sequence) or not corpora or not all(isinstance(c, Corpus) for c in corpora):
         raise OptionError(f"corpora={corpora!r:.80} must be a list of corpora, as `open` gives them.")
-    shared_frontend([corpus.frontend for corpus in corpora])
+    require_same_frontend([corpus.frontend for corpus in corpora])
     if weights is None:
         return Mix(tuple(corpora), None)
     values = [between("weights", weight, 0, 1e100) for weight in weights] if isinstance(weights, Iterable) else []
@@ -76,12 +77,9 @@ def weights_of(
 
 
 def _own_weights(corpus: Corpus) -> NDArray[np.float64]:
-    column = corpus.table.columns.get("weight")
-    if column is None:
+    if "weight" not in corpus.fields:
         return np.ones(len(corpus))
-    if not isinstance(column, Numbers):
-        raise OptionError("the field 'weight' must hold one number for each utterance.")
-    weights = column.take(corpus.rows).astype(np.float64)
+    weights = _numbers(corpus, "weight", "A weight is one number").astype(np.float64)
     for k in np.flatnonzero(~np.isfinite(weights) | (weights < 0))[:1]:
         raise DataError(f"its weight is {weights[k]}. It must be 0 or more.", corpus.table.ids.get(corpus.rows[k]))
     return weights
@@ -90,10 +88,23 @@ def _own_weights(corpus: Corpus) -> NDArray[np.float64]:
 def labels_of(corpus: Corpus, field: str) -> Integers:
     """For each utterance, a number that stands for its value of a field such as speaker or language."""
     column = corpus.table.column(field)
-    if isinstance(column, Numbers):
-        values = column.take(corpus.rows)
-    elif isinstance(column, Texts):  # by name, so that the numbers do not depend on rows outside the view
+    if isinstance(column, Texts):  # by name, so that the numbers do not depend on rows outside the view
         values = np.argsort(np.argsort(column.labels[1]))[column.labels[0][corpus.rows]]
     else:
-        raise OptionError(f"the field {field!r} holds arrays. Grouping needs one name or number for each utterance.")
+        values = _numbers(corpus, field, "Grouping needs one name or number")
     return np.unique(values, return_inverse=True)[1]
+
+
+def _numbers(corpus: Corpus, field: str, rule: str) -> Array:
+    """A field of one number for each utterance, which `with_field` gives as an array of one."""
+    column = corpus.table.column(field)
+    if isinstance(column, Numbers):
+        return column.take(corpus.rows)
+    if not len(corpus):
+        return np.empty(0)
+    if isinstance(column, Arrays) and column.get(int(corpus.rows[0])).shape == (1,):  # before reading all of a mel
+        spans = column.locate(corpus.rows)
+        if (spans.lengths == 1).all():
+            return pad(spans)[:, 0]
+    held = "text" if isinstance(column, Texts) else "arrays"
+    raise OptionError(f"the field {field!r} holds {held}. {rule} for each utterance.")

@@ -32,7 +32,8 @@ def routed(
     if features and not routes:
         raise OptionError(
             f"features={features.name!r} computes mel and linear from audio, but the corpus has no audio or the "
-            f"{recipe.name} recipe reads neither. Open the recordings, or leave features out."
+            f"{recipe.name} recipe reads neither. Open the recordings, `prepare` them with keep_audio=True, or leave "
+            "features out."
         )
     for route in routes:
         table = _with_fields(table, route)
@@ -77,6 +78,11 @@ def _feature_route(
         raise OptionError(f"transform {own.label} cannot give both mel and linear. Put a preset in its place.")
     if own:
         return Route(table, source, fields, before, None, Pipeline([own, *after.steps]))
+    if not (features or table.frontend.preset) and fields[0] in _SPECTRA and fields[0] in table.columns:
+        raise OptionError(
+            f"the transforms take samples, so the corpus's {fields[0]} must be computed again, but no preset records "
+            f"how it was made. Name one, such as features={usual.name!r}."
+        )
     if rate_field(source) not in table.columns:
         raise OptionError("the corpus has audio of unknown rate. Give each item a 'rate', in Hz.")
     return Route(table, source, fields, before, usual, after)

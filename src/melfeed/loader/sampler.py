@@ -42,7 +42,7 @@ class Sampler:
                 f"rank={rank} and world_size={world_size}: give both, or neither to take them from torch."
             )
         self.planner, self._remainder, self._fixed = planner, check_remainder(remainder), fixed
-        self._given = None if rank is None or world_size is None else (rank, world_size)
+        self._given = None if rank is None else (whole("rank", rank, 0), whole("world_size", world_size))
         self._plan: tuple[int, Batches] | None = None
         self._share: tuple[tuple[int, ...], Share] | None = None
         self._reported: set[tuple[int, int]] = set()
@@ -58,7 +58,8 @@ class Sampler:
         self._walk: Walk | None = None
 
     def set_epoch(self, epoch: int) -> None:
-        keep = whole("epoch", epoch, 0) == self.epoch and not self._used_up
+        # Batches that were read ahead may have been only a peek.
+        keep = whole("epoch", epoch, 0) == self.epoch and (self._read_ahead or not self._used_up)
         if not (keep and self._position == self._start):  # or an iteration that has just begun would go uncounted
             self._move_to(int(epoch), self._start if keep else 0)
         if self._latest is not None and self._latest[0] != epoch:

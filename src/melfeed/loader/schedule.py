@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from melfeed.checks.running import screened
+from melfeed.corpus.columns import Numbers
 from melfeed.corpus.corpus import TRAIN, Corpus, as_corpus
-from melfeed.corpus.fields import UTTERANCE
+from melfeed.corpus.fields import UTTERANCE, rate_field
 from melfeed.corpus.findings import Finding
 from melfeed.corpus.joining import join
 from melfeed.corpus.padding import Integers
@@ -20,6 +23,7 @@ from melfeed.loader.routing import routed
 from melfeed.planning.cutting import Lengths
 from melfeed.planning.settings import Settings
 from melfeed.recipes import Recipe
+from melfeed.recipes.ernie_sat import ErnieSatWaveform
 from melfeed.recipes.rows import Context, Rows
 from melfeed.transforms import Pipeline
 
@@ -62,9 +66,30 @@ def _one_split(corpus: Corpus, train: bool) -> Corpus:
     )
 
 
-def joined(parts: Sequence[Corpus]) -> Corpus:
+def joined(
+    parts: Sequence[Corpus],
+    recipe: Recipe,
+    transforms: Pipeline | None,
+    features: Preset | None,
+    train: bool,
+    balance: str | None,
+) -> Corpus:
+    """The parts as one corpus, with every field that any of them would feed the batches or the plan."""
     filled = [part for part in parts if len(part)]
-    return filled[0] if len(filled) == 1 else join(filled)
+    if len(filled) == 1:
+        return filled[0]
+    read: set[str] = set()
+    if getattr(recipe, "multi_speaker", False) is not False:  # corpora of one speaker each have several together
+        read = {"speaker", "speaker_embedding"} if getattr(recipe, "embedding", False) else {"speaker"}
+    if all("target_size" in part.fields for part in filled):
+        read.add("target_size")
+    for part in filled:
+        table, routes = routed(part.table, recipe, transforms, features, train)
+        read |= set(recipe.fields(table)).difference(*(route.fields for route in routes))
+        read |= {route.source for route in routes}
+    wanted = {*read, *map(rate_field, read), "category", balance}
+    names = [name for name in dict.fromkeys(name for part in filled for name in part.fields) if name in wanted]
+    return join(filled, names, speaker_ids="speaker" in read.intersection(names))
 
 
 def lengths_of(corpus: Corpus, collator: Collator, settings: Settings) -> Lengths:
@@ -73,12 +98,35 @@ def lengths_of(corpus: Corpus, collator: Collator, settings: Settings) -> Length
     stored = Rows(table, corpus.rows, Context())
     _require_agreement(stored, recipe)
     frames, tokens = recipe.lengths(Rows(table, corpus.rows, replace(collator.context, slowest=True)))
+    _require_limit(settings, recipe, frames, tokens)
+    _note_mixed_rates(stored, recipe)
     for start in range(0, min(len(corpus), _MOST_VERIFIED), _VERIFIED_AT_ONCE):
         recipe.verify(Rows(table, corpus.rows[start : start + _VERIFIED_AT_ONCE], collator.context))
     sizes = recipe.sizes(Rows(table, corpus.rows[:1], collator.context)) if settings.batch_bins else (1, 1)
     categories = labels_of(corpus, "category") if "category" in corpus.fields else None
     drawn = partial(_drawn, corpus, collator) if collator.routes.varies(train=collator.context.train) else None
     return Lengths(frames, tokens, sizes, categories, partial(_name, corpus), drawn)
+
+
+def _require_limit(settings: Settings, recipe: Recipe, frames: Integers, tokens: Integers) -> None:
+    """A budget on an axis that the batches lack would put the whole corpus into one."""
+    if settings.batch_size or settings.batch_frames_inout or settings.batch_bins:
+        return
+    if not ((settings.max_frames and frames.any()) or (settings.max_tokens and tokens.any())):
+        axis = "frames" if settings.max_frames else "tokens"
+        raise OptionError(
+            f"max_{axis} limits nothing, since this {recipe.name} recipe's batches have no {axis}. "
+            "Give another limit, such as batch_size."
+        )
+
+
+def _note_mixed_rates(rows: Rows, recipe: Recipe) -> None:
+    """Samples that are delivered as they are carry no rate, so a model could not tell those of two apart."""
+    read, column = recipe.fields(rows.table), rows.table.columns.get("rate")
+    delivered = "audio" in read and "rate" not in read and not isinstance(recipe, ErnieSatWaveform)
+    if delivered and isinstance(column, Numbers) and len(rates := np.unique(column.take(rows.rows))) > 1:
+        message = f"batches will mix audio at {listing(rates.tolist())} Hz. `prepare` it, to bring it to one rate."
+        warnings.warn(message, MelfeedWarning, stacklevel=4)
 
 
 def _drawn(

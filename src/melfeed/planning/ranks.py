@@ -38,7 +38,8 @@ def share(batches: Batches, rank: int, world_size: int, remainder: str, least: i
     dropped, or is filled by repeating the epoch's first batches. From a position that the whole epoch reaches on
     this world size, the steps are that epoch's own.
     """
-    if whole("rank", rank, 0) >= whole("world_size", world_size):
+    rank, world_size = whole("rank", rank, 0), whole("world_size", world_size)
+    if rank >= world_size:
         raise OptionError(f"rank={rank} must be below world_size={world_size}.")
     check_remainder(remainder)
     if position and remainder == "split":

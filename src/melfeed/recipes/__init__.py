@@ -1,6 +1,7 @@
 """What each model's batch holds, declared on shared primitives for padding, masks and positions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from melfeed.errors import OptionError, unknown_choice
@@ -41,8 +42,9 @@ def recipe(name: str | Recipe | None = None, *, fields: Sequence[str] | None = N
         check_keywords("custom recipe", Custom, options)
         options["needs"] = fields
         return Custom(**options)
-    if isinstance(name, Recipe) and not options:
-        return name
+    if isinstance(name, Recipe):
+        check_keywords(name.name, type(name), options)
+        return replace(name, **options) if options else name
     if not isinstance(name, str) or name not in RECIPES:
         raise unknown_choice("recipe", name, RECIPES)
     check_keywords(name, RECIPES[name], options)

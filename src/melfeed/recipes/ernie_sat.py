@@ -28,7 +28,7 @@ class _Masked(Recipe):
 
     def fields(self, table: Table) -> tuple[str, ...]:
         spans = ("align_start", "align_end") if "align_start" in table.columns else ("durations",)
-        return ("tokens", self.main_field, *spans)
+        return ("tokens", self.main_field, *spans, *(["span_bdy"] if "span_bdy" in table.columns else []))
 
     def masks(self, rows: Rows, speech: str, share: float) -> Batch:
         """Everything but the speech itself, whose frames `rows` holds under the name `speech`."""

@@ -19,7 +19,8 @@ from melfeed.transforms import channels, frames, normalising, spectral, waveform
 from melfeed.transforms.chain import Function, Pipeline
 from melfeed.transforms.step import Setup, Step
 
-PipelineSpec = StrPath | Mapping[str, Any] | Sequence[Mapping[str, Any] | Callable[..., Any]] | Pipeline
+_Entry = Mapping[str, Any] | Callable[..., Any]
+PipelineSpec = StrPath | _Entry | Sequence[_Entry] | Pipeline
 
 TYPES: dict[str, type[Step]] = {
     "identity": Step,
@@ -71,7 +72,7 @@ def pipeline(spec: PipelineSpec, *, root: StrPath | None = None) -> Pipeline:
     if isinstance(spec, Pipeline):
         return spec
     source, folders = "transforms", [Path()] if root is None else [Path(), Path(root)]
-    content: object = spec
+    content: object = [spec] if callable(spec) else spec
     if isinstance(spec, str | os.PathLike):
         source = Setup(PathResolver(*folders)).find(os.fspath(spec))
         content = _read_yaml(source)

@@ -174,4 +174,5 @@ def mono(x: Array) -> NDArray[np.float32]:
 
 def wrong_input(x: Array, wanted: str) -> DataError:
     """The error for an array that a step cannot take."""
-    return DataError(f"got {x.dtype} of shape {x.shape}, but takes {wanted}. Check the order of the steps.")
+    remedy = "Compute frames first, by features= or a step" if x.ndim == 1 else "Check the order of the steps"
+    return DataError(f"got {x.dtype} of shape {x.shape}, but takes {wanted}. {remedy}.")

@@ -126,3 +126,11 @@ def test_audio_is_mono_float_from_arrays_and_files(tmp_path):
 def test_bad_items_are_named(items, message):
     with pytest.raises(mf.MelfeedError, match=message):
         mf.from_items(items)
+
+
+def test_a_field_of_ones_own_is_made_from_each_item(corpus):
+    view = corpus.split("val").with_field("weight", lambda item: len(item["tokens"]) / 2, version="1")
+    assert [item["weight"].tolist() for item in view] == [[n / 2] for n in view.lengths("tokens")]
+    assert "weight" not in corpus.fields
+    with pytest.raises(mf.MelfeedError, match="utterance u000: its x came out as"):
+        corpus.with_field("x", lambda item: None, version="1")[0]

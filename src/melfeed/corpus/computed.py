@@ -40,18 +40,14 @@ class ComputedArrays(LazyArrays):
             raise DataError(
                 f"its {self._name} came out as {array!r:.60}. The function must return an array of numbers."
             )
-        if array.ndim == 0:
-            raise OptionError(
-                f"the function of {self._name} returned {array}, not an array. Return [{array}] for one value."
-            )
-        return array
+        return np.atleast_1d(array)
 
     def _length(self, row: int) -> int:
         return len(self.get(row))
 
     def _checked(self, row: int, array: Array) -> Array:
         planned = self._lengths[row]
-        if array.ndim and 0 <= planned != len(array):
+        if 0 <= planned != len(array):
             reason = f"its {self._name} came out with length {planned} and then {len(array)}, so no plan can hold."
             raise self._failure(row, f"{reason} Use `prepare` or `save` to make it once.")
         return super()._checked(row, array)

@@ -56,6 +56,14 @@ class AudioFiles(LazyArrays):
         length, rate, _ = audio_info(path := self._find(row))
         return read_audio(path, start=round(span[0] * rate), stop=min(round(span[1] * rate), length))
 
+    def whole_file(self, row: int) -> str | None:
+        """The file that holds this utterance and nothing else, if there is one."""
+        return os.fspath(self._find(row))
+
+    def encoded(self, row: int) -> str | bytes | None:
+        """The path of `whole_file`, or the bytes of such a file that is embedded in another."""
+        return self.whole_file(row)
+
     def stamp(self, row: int) -> int:
         return file_stamp(os.fspath(self._find(row)))
 

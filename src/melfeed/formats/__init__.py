@@ -5,15 +5,33 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
 
+from melfeed import plugins
 from melfeed.corpus.corpus import Corpus
 from melfeed.errors import DataError, OptionError, listing, unknown_choice
-from melfeed.formats import asr, deepvoice3, ljspeech, mtts, paddlespeech, singing, store
+from melfeed.formats import (
+    asr,
+    deepvoice3,
+    huggingface,
+    kaldi,
+    lhotse,
+    ljspeech,
+    mtts,
+    nemo,
+    paddlespeech,
+    singing,
+    store,
+)
 from melfeed.formats.problems import Problems
 from melfeed.options import as_path, check_keywords
 
+_GROUP = "melfeed.formats"
+
 
 class Format(Protocol):
-    """What a layout's module holds. `read(path, root, problems, *, options)` returns a `Table`."""
+    """What a layout's module holds. `read(path, root, problems, *, options)` returns a `Table`.
+
+    It may also hold a `GENERALITY`, from 0: of the layouts that a path fits, the least general is chosen.
+    """
 
     LOOKS_LIKE: str
 
@@ -30,6 +48,10 @@ FORMATS: Mapping[str, Format] = {
     "paddlespeech": paddlespeech,
     "asr": asr,
     "singing": singing,
+    "kaldi": kaldi,
+    "nemo": nemo,
+    "lhotse": lhotse,
+    "huggingface": huggingface,
 }
 
 
@@ -37,6 +59,8 @@ def open(
     path: str | PathLike[str], format: str | None = None, root: str | PathLike[str] | None = None, **options: Any
 ) -> Corpus:
     """Open a store, or a corpus in any known layout. Arrays and recordings stay in their files.
+
+    `path` may also be a Hugging Face `Dataset` or `DatasetDict`.
 
     The layout is recognised unless `format` names it. `root` is where the files that a manifest names are now.
     A malformed manifest is an error here; a missing or damaged file is one only when it is read.
@@ -56,26 +80,37 @@ def read(
     path: str | PathLike[str], format: str | None = None, root: str | PathLike[str] | None = None, **options: Any
 ) -> tuple[Corpus, Problems]:
     """What can be read of a corpus, and what is wrong with the rest."""
-    if format is not None and format not in FORMATS:
-        raise unknown_choice("format", format, FORMATS)
-    place, home = as_path("path", path), None if root is None else as_path("root", root)
-    problems = Problems()
+    layout = plugins.chosen(_GROUP, format, FORMATS)
+    if format is not None and layout is None:
+        raise unknown_choice("format", format, [*FORMATS, *plugins.names(_GROUP)])
+    home, problems = None if root is None else as_path("root", root), Problems()
+    if format in (None, "huggingface") and huggingface.is_dataset(path):
+        check_keywords("Dataset", huggingface.read_dataset, options)
+        return Corpus(huggingface.read_dataset(path, home, problems, **options)), problems
+    place = as_path("path", path)
     try:
         for given in filter(None, (place, home)):
             given.stat()
-        format = format or _recognised(place)
-        check_keywords(format, FORMATS[format].read, options)
-        return Corpus(FORMATS[format].read(place, home, problems, **options)), problems
+        if format is None:
+            format, layout = _recognised(place)
+        check_keywords(format, layout.read, options)
+        found = layout.read(place, home, problems, **options)
+        return found if isinstance(found, Corpus) else Corpus(found), problems
     except OSError as error:
         raise DataError(f"{error.filename or place}: {error.strerror or error}. Check the path.") from None
 
 
-def _recognised(path: Path) -> str:
-    names = [name for name, layout in FORMATS.items() if layout.recognise(path)]
-    if len(names) == 1:
-        return names[0]
-    if names:
-        raise OptionError(f"{path} fits several layouts: {listing(names)}. Name one with format=.")
+def _recognised(path: Path) -> tuple[str, Format]:
+    if store.recognise(path):  # whatever else lies in its folder
+        return "store", store
+    layouts = {name: plugins.chosen(_GROUP, name, FORMATS) for name in (*FORMATS, *plugins.names(_GROUP))}
+    ranks = {name: getattr(layout, "GENERALITY", 0) for name, layout in layouts.items()}
+    for rank in sorted(set(ranks.values())):
+        names = [name for name, layout in layouts.items() if ranks[name] == rank and layout.recognise(path)]
+        if len(names) == 1:
+            return names[0], layouts[names[0]]
+        if names:
+            raise OptionError(f"{path} fits several layouts: {listing(names)}. Name one with format=.")
     found = f" It holds {listing(sorted(file.name for file in path.iterdir())) or 'nothing'}." if path.is_dir() else ""
-    known = "".join(f"\n  {name}: {layout.LOOKS_LIKE}" for name, layout in FORMATS.items())
+    known = "".join(f"\n  {name}: {layout.LOOKS_LIKE}" for name, layout in layouts.items())
     raise OptionError(f"{path} is in no layout that melfeed recognises.{found} Name one with format=:{known}")

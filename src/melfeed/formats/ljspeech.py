@@ -15,13 +15,14 @@ from melfeed.corpus.table import Table
 from melfeed.errors import DataError, OptionError, listing
 from melfeed.formats.ljspeech_columns import guessed, header_of, unquoted
 from melfeed.formats.problems import Problems
-from melfeed.formats.sniffing import first_line
+from melfeed.formats.sniffing import first_line, head
 from melfeed.io.lines import read_lines
 from melfeed.io.paths import PathResolver
 
 LOOKS_LIKE = "metadata.csv, or another list with lines of id|text"
 
 _SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".sph", ".aiff", ".aif", ".m4a", ".WAV")
+_OTHERS = (".scp", ".tar", ".parquet", ".arrow")
 _RESERVED = ("audio", "rate")
 _NUMBER = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _KINDS = {"speaker": "a name or a number", "split": "one, such as train", "weight": "a number, with a decimal point"}
@@ -34,9 +35,9 @@ def recognise(path: Path) -> bool:
     if path.is_dir():
         return any(recognise(file) for file in _lists(path) if file.is_file())
     first, bar, _ = first_line(path).partition("|")
-    return path.name == "metadata.csv" or (
-        bool(bar) and not first.startswith("{") and not first.strip().endswith(".npy")
-    )
+    if not bar:
+        return path.name == "metadata.csv" and not re.search("[,;\t]", head(path)[:1000])
+    return path.suffix not in _OTHERS and not first.startswith(("{", "[")) and not first.strip().endswith(".npy")
 
 
 def read(

@@ -24,7 +24,7 @@ from melfeed.text.vocabulary import Vocabulary
 
 LOOKS_LIKE = "a dump, or its metadata.jsonl, with an utt_id on each line"
 
-_ROW = re.compile(r'^\s*\{.*"utt_id"\s*:', re.MULTILINE)
+_ROW = re.compile(r'^\s*\{(?!.*"(?:audio_filepath|supervisions|wav|audio|file_name)"\s*:).*"utt_id"\s*:', re.MULTILINE)
 # The keys of a row. Those of arrays in files go to their usual fields; `_field_of` knows the exceptions.
 _FILES = {"speech": "mel", "feats": "mel", "wave": "audio", "pitch": "pitch", "energy": "energy"}
 _FILES |= {"spk_emb": "speaker_embedding"}

@@ -22,15 +22,20 @@ H = TypeVar("H", bound=Hashable)
 def json_lines(file: Path, problems: Problems, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each line's number and object. A line that holds anything else is noted as a problem."""
     for number, line in read_lines(file, encoding=encoding):
-        try:
-            record = json.loads(line)
-        except (RecursionError, ValueError) as error:
-            problems.add(file, number, f"it is not JSON ({json_fault(error)}). Write one whole object on each line.")
-            continue
-        if isinstance(record, dict):
+        if (record := json_object(file, number, line, problems)) is not None:
             yield number, record
-        else:
-            problems.add(file, number, f"it holds {line:.60}, not an object. Write one object on each line.")
+
+
+def json_object(file: Path, number: int, line: str, problems: Problems) -> dict[str, Any] | None:
+    try:
+        record = json.loads(line)
+    except (RecursionError, ValueError) as error:
+        problems.add(file, number, f"it is not JSON ({json_fault(error)}). Write one whole object on each line.")
+        return None
+    if isinstance(record, dict):
+        return record
+    problems.add(file, number, f"it holds {line:.60}, not an object. Write one object on each line.")
+    return None
 
 
 def json_fault(error: Exception) -> str:

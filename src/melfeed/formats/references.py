@@ -39,11 +39,14 @@ class Source(NamedTuple):
 class References:
     """Where each row's array lies: a location, empty if the manifest gives none, and its source."""
 
-    def __init__(self, locations: Sequence[str], sources: Source | Sequence[Source]) -> None:
-        each = [sources] * len(locations) if isinstance(sources, Source) else sources
-        codes: dict[Source, int] = {}
-        self._codes = np.array([codes.setdefault(source, len(codes)) for source in each], np.int32)
-        self._locations, self._sources = Texts.of(locations), list(codes)
+    def __init__(self, locations: Sequence[str] | Texts, sources: Source | Sequence[Source]) -> None:
+        self._locations = locations if isinstance(locations, Texts) else Texts.of(locations)
+        if isinstance(sources, Source):
+            self._codes, self._sources = np.zeros(len(locations), np.int32), [sources]
+        else:
+            codes: dict[Source, int] = {}
+            self._codes = np.array([codes.setdefault(source, len(codes)) for source in sources], np.int32)
+            self._sources = list(codes)
 
     def _place(self, row: int) -> tuple[ArrayReader, str, str]:
         if not (location := self._locations.get(row)):

@@ -1,25 +1,65 @@
 """A look at the start of a file, to recognise its layout."""
 
-from collections.abc import Sequence
+import gzip
+import os
+import re
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from melfeed.errors import OptionError, listing
 
+JSON_SUFFIXES = (".json", ".jsonl", ".json.gz", ".jsonl.gz")
+
 _CHARACTERS = 1 << 16
+_MOST_TRIED = 50  # files of the right name, so that a folder with one beside each recording is still quick
+_GLANCE = 200  # entries of a folder, and folders in all
 
 
 def head(path: Path) -> str:
     """The start of a file, read so leniently that ASCII shows through any encoding. Empty if there is no such file."""
     try:
-        with path.open(encoding="utf-8-sig", errors="ignore") as file:
+        opener = gzip.open if path.suffix == ".gz" else open
+        with opener(path, "rt", encoding="utf-8-sig", errors="ignore") as file:
             return file.read(_CHARACTERS).replace("\0", "").lstrip()
-    except OSError:
+    except (EOFError, OSError, zlib.error):
         return ""
 
 
 def first_line(path: Path) -> str:
     """The first line that is not blank."""
     return head(path).partition("\n")[0].rstrip()
+
+
+def has_keys(path: Path, *keys: str) -> bool:
+    """Whether a file starts as JSON does, with these keys, which are patterns."""
+    start = head(path)
+    return start.startswith(("{", "[")) and all(re.search(f'"(?:{key})"\\s*:', start) for key in keys)
+
+
+def manifests(path: Path, suffixes: tuple[str, ...], fits: Callable[[Path], bool]) -> list[Path]:
+    """`path` if it is a file that fits, or the files in it that have one of the suffixes and fit."""
+    if not path.is_dir():
+        return [path] if fits(path) else []
+    names = sorted(name for name in os.listdir(path) if name.endswith(suffixes) and name[0] != ".")  # noqa: PTH208
+    return [path / name for name in names[:_MOST_TRIED] if fits(path / name)]
+
+
+def glance(folder: Path, depth: int) -> Iterator[Path]:
+    """Some of the files down to `depth` folders below this one: a bounded number, however large the tree."""
+    waiting = [(folder, 0)]
+    for _ in range(_GLANCE):
+        if not waiting:
+            return
+        here, level = waiting.pop()
+        with suppress(OSError), os.scandir(here) as entries:
+            for entry in islice(entries, _GLANCE):
+                if entry.name[0] != "." and not entry.is_dir():
+                    yield here / entry.name
+                elif entry.name[0] != "." and level < depth:
+                    waiting.append((here / entry.name, level + 1))
 
 
 def only_manifest(path: Path, found: Sequence[Path], wanted: str) -> Path:

@@ -1,7 +1,15 @@
 """Text files as people save them: with a byte-order mark, any line ending and stray blank lines."""
 
+import gzip
+import os
+import zlib
+from collections.abc import Iterator
+
 from melfeed.errors import DataError, OptionError
-from melfeed.io.files import StrPath, read_bytes
+from melfeed.io.files import StrPath, read_bytes, unreadable
+
+LONGEST_LINE = 1 << 24  # characters; an hour of speech with its alignment takes about a million
+_BLOCK = 1 << 20
 
 
 def read_text(path: StrPath, *, encoding: str = "utf-8") -> str:
@@ -16,13 +24,45 @@ def read_text(path: StrPath, *, encoding: str = "utf-8") -> str:
     try:
         text = _tidy(data.decode(encoding))
     except LookupError:
-        raise OptionError(f"encoding={encoding!r} is not a text encoding, such as 'cp1252'.") from None
+        raise _no_encoding(encoding) from None
     except UnicodeDecodeError as error:
         before = _tidy(error.object[: error.start].decode(encoding, "replace"))
         raise _not_text(path, before, error.object[error.start], encoding) from None
     if "\0" in text:  # UTF-16 without a mark and zeroed blocks both decode as UTF-8
         raise _not_text(path, text[: text.index("\0")], 0, encoding)
     return text
+
+
+def text_blocks(path: StrPath, *, encoding: str = "utf-8") -> Iterator[tuple[int, str]]:
+    """What `read_text` gives, in runs of whole lines, each with its first line's number. A .gz file is unpacked."""
+    packed, number = os.fspath(path).endswith(".gz"), 1
+    try:
+        with gzip.open(path, "rt", encoding=encoding) if packed else open(path, encoding=encoding) as file:  # noqa: PTH123
+            while text := file.read(_BLOCK):
+                text = _tidy(text + file.readline(LONGEST_LINE + 1))
+                if "\0" in text:
+                    raise _not_text(path, text[: text.index("\0")], 0, encoding, number)
+                if len(text) - (last := text.rfind("\n", 0, -1) + 1) > LONGEST_LINE:
+                    line = number + text.count("\n", 0, last)
+                    raise DataError(
+                        f"{path}, line {line}: it is longer than the limit of {LONGEST_LINE:,} characters. "
+                        "Write one utterance on each line."
+                    )
+                yield number, text
+                number += text.count("\n")
+    except LookupError:
+        raise _no_encoding(encoding) from None
+    except UnicodeError as error:
+        if not packed:
+            read_text(path, encoding=encoding)  # which names the line
+        raise DataError(f"{path}, from line {number}: {error}. Save it as UTF-8, or pass encoding=.") from None
+    except (EOFError, OSError, ValueError, zlib.error) as error:
+        raise unreadable(path, error) from None
+
+
+def _numbered(path: StrPath, encoding: str) -> Iterator[tuple[int, str]]:
+    for first, text in text_blocks(path, encoding=encoding):
+        yield from (numbered for numbered in enumerate(map(str.strip, text.split("\n")), first) if numbered[1])
 
 
 def read_lines(path: StrPath, *, encoding: str = "utf-8") -> list[tuple[int, str]]:
@@ -33,8 +73,7 @@ def read_lines(path: StrPath, *, encoding: str = "utf-8") -> list[tuple[int, str
     >>> read_lines(path)
     [(1, 'one'), (3, 'two')]
     """
-    lines = map(str.strip, read_text(path, encoding=encoding).split("\n"))
-    return [numbered for numbered in enumerate(lines, 1) if numbered[1]]
+    return list(_numbered(path, encoding))
 
 
 def read_pairs(path: StrPath, *, encoding: str = "utf-8") -> dict[str, str]:
@@ -45,16 +84,13 @@ def read_pairs(path: StrPath, *, encoding: str = "utf-8") -> dict[str, str]:
     >>> read_pairs(path)
     {'a': 'my clips/a.wav', 'b': ''}
     """
-    lines = read_text(path, encoding=encoding).split("\n")
     pairs: dict[str, str] = {}
-    for number, line in enumerate(lines, 1):
-        if not (parts := line.split(None, 1)):
-            continue
-        key = parts[0]
+    for number, line in _numbered(path, encoding):
+        key, *rest = line.split(None, 1)
         if key in pairs:
-            first = next(n for n, other in enumerate(lines, 1) if other.split(None, 1)[:1] == [key])
+            first = next(n for n, other in _numbered(path, encoding) if other.split(None, 1)[0] == key)
             raise DataError(f"{path}, line {number}: id {key!r} is also on line {first}. Keep one of them.")
-        pairs[key] = parts[1].rstrip() if len(parts) > 1 else ""
+        pairs[key] = rest[0] if rest else ""
     return pairs
 
 
@@ -65,8 +101,12 @@ def _tidy(text: str) -> str:
     return text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
 
 
-def _not_text(path: StrPath, before: str, byte: int, encoding: str) -> DataError:
-    line = before.count("\n") + 1
+def _no_encoding(encoding: str) -> OptionError:
+    return OptionError(f"encoding={encoding!r} is not a text encoding, such as 'cp1252'.")
+
+
+def _not_text(path: StrPath, before: str, byte: int, encoding: str, first_line: int = 1) -> DataError:
+    line = before.count("\n") + first_line
     return DataError(
         f"{path}, line {line}: byte 0x{byte:02x} is not {encoding} text. "
         "Save the file as UTF-8, or name its encoding with encoding= (such as 'cp1252' or 'utf-16')."

@@ -1,0 +1,136 @@
+"""Recordings as manifests name them: a part or a channel of a file, of an archive's member or of a command's output."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from melfeed.corpus.audio import AudioFiles, Span
+from melfeed.corpus.columns import Texts, digest, file_stamp
+from melfeed.corpus.padding import Array
+from melfeed.errors import DataError
+from melfeed.io.audio import AudioInfo, Sound, audio_info, read_audio
+from melfeed.io.sources import Command, Member
+
+Origin = str | Member | Command
+
+OVERSHOOT = 0.5  # seconds that a part may run past its recording's end, as in Kaldi
+_ROUNDING = 0.1  # seconds by which manifests misstate a whole recording's length
+_KEPT = 4
+
+
+class Parts(NamedTuple):
+    """For each row, the seconds at which it starts and ends, and its channel, or -1 for all.
+
+    A start of NaN means that the row is a whole recording, unless its end, a hint, is clearly earlier than that.
+    An end of NaN is the recording's own.
+    """
+
+    starts: Array
+    ends: Array
+    channels: Array | None = None
+
+    def take(self, rows: Array) -> "Parts":
+        return Parts(self.starts[rows], self.ends[rows], None if self.channels is None else self.channels[rows])
+
+
+class _Loaded(NamedTuple):
+    source: str | bytes
+    name: str
+    info: AudioInfo
+    stamp: int = 0
+
+
+def _load(origin: Member | Command, _stamps: tuple[int, ...]) -> _Loaded:
+    data = origin.read()
+    return _Loaded(data, str(origin), audio_info(data, name=str(origin)), digest(data))
+
+
+class _Recent:
+    """The last few recordings that came as bytes, since the parts of one follow each other. A copy starts empty."""
+
+    def __init__(self) -> None:
+        self.load = lru_cache(_KEPT)(_load)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Recent, ()
+
+
+class Clips(AudioFiles):
+    """The `audio` field of utterances that may be less than a file. `origin` gives a row's recording."""
+
+    def __init__(self, ids: Texts, origin: Callable[[int], Origin], parts: Parts | None = None) -> None:
+        super().__init__(ids, self._file)
+        self._origin, self._parts, self._recent = origin, parts, _Recent()
+
+    def whole_file(self, row: int) -> str | None:
+        if not isinstance(origin := self._origin(row), str):
+            return None
+        info = audio_info(origin)
+        whole = self._bounds(row, info, origin) == (0, info.length) and (self._channel(row) < 0 or info.channels == 1)
+        return origin if whole else None
+
+    def sound(self, row: int, span: Span | None = None) -> Sound:
+        source, name, info, _ = self._loaded(row)
+        start, stop = self._bounds(row, info, name)
+        if span is not None:
+            start, stop = start + round(span[0] * info.rate), min(start + round(span[1] * info.rate), stop)
+        # To the end, rather than to the header's length, which for MP3 is only a hint.
+        samples, rate = read_audio(source, name=name, start=start, stop=None if stop == info.length else stop)
+        if (channel := self._channel(row)) >= info.channels:
+            raise DataError(f"{name}: it has {info.channels} channels, so none is number {channel}. They count from 0.")
+        if channel >= 0 and samples.ndim == 2:
+            samples = np.ascontiguousarray(samples[:, channel])
+        return Sound(samples, rate)
+
+    def stamp(self, row: int) -> int:
+        origin = self._origin(row)
+        content: object
+        if isinstance(origin, Command):  # only its output tells what it read
+            content = self._loaded(row).stamp
+        else:
+            content = file_stamp(origin) if isinstance(origin, str) else (file_stamp(origin.path), origin.offset)
+        part = self._parts and (float(self._parts.starts[row]), float(self._parts.ends[row]), self._channel(row))
+        return digest(repr((content, part)).encode())
+
+    def _file(self, row: int) -> str:
+        if (path := self.whole_file(row)) is None:
+            raise DataError(f"it is not a whole file, but comes from {self._origin(row)}. Read its samples instead.")
+        return path
+
+    def _loaded(self, row: int) -> _Loaded:
+        if isinstance(origin := self._origin(row), str):
+            return _Loaded(origin, origin, audio_info(origin))
+        return self._recent.load(origin, tuple(map(file_stamp, origin.files())))
+
+    def _channel(self, row: int) -> int:
+        return -1 if self._parts is None or self._parts.channels is None else int(self._parts.channels[row])
+
+    def _bounds(self, row: int, info: AudioInfo, name: str) -> tuple[int, int]:
+        """The row's first sample, and the one after its last."""
+        if self._parts is None:
+            return 0, info.length
+        start, end, seconds = float(self._parts.starts[row]), float(self._parts.ends[row]), info.length / info.rate
+        if np.isnan(start):
+            start, end = 0, end if end < seconds - _ROUNDING else seconds
+        elif np.isnan(end):
+            end = seconds
+        first, stop = round(start * info.rate), min(round(end * info.rate), info.length)
+        if first >= stop or end > seconds + OVERSHOOT:
+            raise DataError(
+                f"{name}: it lasts {seconds:.3f} s, which does not hold a part from {start:g} s to {end:g} s. "
+                "Correct the times, which are in seconds."
+            )
+        return first, stop
+
+    def _length(self, row: int) -> int:
+        loaded = self._loaded(row)
+        start, stop = self._bounds(row, loaded.info, loaded.name)
+        return stop - start
+
+    def _rate(self, row: int) -> int:
+        try:
+            return self._loaded(row).info.rate
+        except DataError as error:
+            raise self._failure(row, error) from None

@@ -1,0 +1,37 @@
+"""`melfeed export`."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import melfeed as mf
+from melfeed.cli.options import Columns, Encoding, Format, Root, Source, opening, option
+
+
+def export(
+    source: Source,
+    dest: Annotated[Path, typer.Argument(help="The folder to write: new or empty.", metavar="DEST")],
+    format: Annotated[str, option("kaldi, lhotse, ljspeech, nemo, paddlespeech or parquet.", "NAME")],
+    split: Annotated[str | None, option("Export only this split.", "NAME")] = None,
+    source_format: Format = None,
+    root: Root = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+) -> None:
+    """Write a corpus or a store in another tool's layout.
+
+    \b
+    Example:
+      melfeed export LJSpeech-1.1 data/train --format kaldi
+    """
+    corpus = mf.open(source, **opening(source_format, root, columns, encoding))
+    corpus = corpus if split is None else corpus.split(split)
+    with warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("always", mf.MelfeedWarning)
+        mf.export(corpus, dest, format)
+    for note in notes:
+        print(f"warning: {note.message}", file=sys.stderr)
+    print(f"Exported {len(corpus):,} utterances to {dest}, as {format}.")

@@ -1,0 +1,67 @@
+"""A corpus as an Arrow table."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import pairwise
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+
+from melfeed.corpus.arrays import Arrays, PackedArrays
+from melfeed.corpus.columns import Column, Numbers, Texts
+from melfeed.corpus.items import column_of
+from melfeed.corpus.padding import Array, Integers
+from melfeed.corpus.table import Table
+from melfeed.errors import OptionError
+from melfeed.threads import core_count, ordered_map
+
+
+def to_arrow(table: Table, rows: Integers, fields: Iterable[str] | None) -> Any:
+    """The ids and the named fields, or all, of these rows."""
+    if isinstance(fields, str) or not isinstance(fields, Iterable | None):
+        raise OptionError(f"fields={fields!r} is not a list of names. Put it in a list.")
+    chosen = {name: table.column(name) for name in (table.columns if fields is None else fields) if name != "id"}
+    columns = {"id": values_to_arrow(table.ids, rows)}
+    for name, column in chosen.items():
+        if isinstance(column, PackedArrays):
+            columns[name] = _packed(column, rows)
+        elif isinstance(column, Arrays):
+            with closing(ordered_map(column.get, map(int, rows), threads=core_count(), ahead=64)) as arrays:
+                columns[name] = arrays_to_arrow(name, table.ids.take(rows), list(arrays))
+        else:
+            columns[name] = values_to_arrow(column, rows)
+    return pa.table(columns)
+
+
+def values_to_arrow(column: Column, rows: Integers) -> Any:
+    """A column of strings or numbers."""
+    return column.subset(rows).to_arrow() if isinstance(column, Texts) else pa.array(cast(Numbers, column).take(rows))
+
+
+def arrays_to_arrow(name: str, ids: list[str], arrays: list[Array]) -> Any:
+    """One array for each of `ids`. The list is emptied."""
+    column = column_of(name, ids, arrays, {}) if ids else PackedArrays.of([], np.dtype(np.float32))
+    return _packed(cast(PackedArrays, column), np.arange(len(ids)))
+
+
+def _packed(column: PackedArrays, rows: Integers) -> Any:
+    empty = _lists(np.zeros(1, np.int64), np.empty((0, *column.item_shape), column.dtype))
+    return pa.chunked_array(list(_runs(column, rows)) or [empty])
+
+
+def _runs(column: PackedArrays, rows: Integers) -> Iterator[Any]:
+    """A view of the column's own memory for each run of rows that lie together."""
+    starts = np.cumsum([0, *(count for count, _ in column.segments)])
+    segments = np.searchsorted(starts, rows, "right") - 1
+    opened = {segment: _lists(*column.segments[segment][1]()) for segment in np.unique(segments).tolist()}
+    breaks = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | (np.diff(segments, prepend=-1) != 0))
+    for first, end in pairwise([*breaks.tolist(), len(rows)]):
+        yield opened[segments[first]].slice(rows[first] - starts[segments[first]], end - first)
+
+
+def _lists(offsets: Integers, values: Array) -> Any:
+    items = pa.array(values.reshape(-1))
+    for size in reversed(values.shape[1:]):
+        items = pa.FixedSizeListArray.from_arrays(items, size)
+    return pa.LargeListArray.from_arrays(pa.array(offsets), items)

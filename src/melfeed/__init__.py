@@ -7,13 +7,14 @@ from melfeed.errors import MelfeedError, MelfeedWarning
 
 if TYPE_CHECKING:
     from melfeed.checking import check
-    from melfeed.checks.figures import statistics
+    from melfeed.checks.summary import info
     from melfeed.corpus.corpus import Corpus
     from melfeed.corpus.findings import Finding
     from melfeed.corpus.frontend import Frontend
     from melfeed.corpus.items import from_items
     from melfeed.features.presets import preset
     from melfeed.formats import open
+    from melfeed.formats.writers import export
     from melfeed.io.sound_hdf5 import SoundHDF5
     from melfeed.loader.collation import collate
     from melfeed.loader.loader import Loader
@@ -21,11 +22,12 @@ if TYPE_CHECKING:
     from melfeed.planning.planner import plan
     from melfeed.preparation import prepare
     from melfeed.recipes import recipe
+    from melfeed.report.plotting import plot
     from melfeed.transforms import pipeline
 
 __all__ = [
     "Corpus", "Finding", "Frontend", "Loader", "MelfeedError", "MelfeedWarning", "SoundHDF5", "check", "collate",
-    "from_items", "mix", "open", "pipeline", "plan", "prepare", "preset", "recipe", "statistics",
+    "export", "from_items", "info", "mix", "open", "pipeline", "plan", "plot", "prepare", "preset", "recipe",
 ]  # fmt: skip
 
 # Each name's module is imported on first use, so that importing melfeed costs nothing.
@@ -37,15 +39,17 @@ _HOMES = {
     "SoundHDF5": "io.sound_hdf5",
     "check": "checking",
     "collate": "loader.collation",
+    "export": "formats.writers",
     "from_items": "corpus.items",
+    "info": "checks.summary",
     "mix": "loader.mixing",
     "open": "formats",
     "pipeline": "transforms",
     "plan": "planning.planner",
+    "plot": "report.plotting",
     "prepare": "preparation",
     "preset": "features.presets",
     "recipe": "recipes",
-    "statistics": "checks.figures",
 }
 
 

@@ -1,31 +1,108 @@
 """`check`, for a corpus or for the files that should be one."""
 
+from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import Any, TextIO
 
 from melfeed import formats
+from melfeed.checks.examining import Settings, implied
 from melfeed.checks.running import findings_of
 from melfeed.corpus.corpus import Corpus
 from melfeed.corpus.findings import Finding
+from melfeed.corpus.table import Table
 from melfeed.errors import OptionError, listing
+from melfeed.formats.problems import Problems
+from melfeed.options import as_path, between, whole
+from melfeed.preparation.alignments import Alignments
+from melfeed.preparation.job import PHONES, SINGING, SPECTRA, TRACKS
+from melfeed.preparation.reporting import progress_bar
 from melfeed.recipes import Recipe
 from melfeed.recipes import recipe as find_recipe
+from melfeed.threads import core_count
+
+StrPath = str | PathLike[str]
+
+_ABOUT_TEXT = frozenset(["E25", "E28", "E30", "W6", "W8", "W16"])
 
 
-def check(corpus: Corpus | str | PathLike[str], recipe: str | Recipe | None = None, **options: Any) -> list[Finding]:
-    """Read every utterance, and list what breaks the general rules or the recipe's.
+def check(
+    corpus: Corpus | StrPath,
+    recipe: str | Recipe | None = None,
+    *,
+    alignments: StrPath | None = None,
+    tier: str | None = None,
+    max_mismatch: float = 3,
+    subsampling: int | None = None,
+    threads: int | None = None,
+    output: TextIO | None = None,
+    **options: Any,
+) -> list[Finding]:
+    """Read every utterance, on all cores, and list what breaks the general rules or the recipe's.
 
-    Given a path, with any options of `open`, it also lists every problem in the manifest.
+    Given a path, with any options of `open`, it also lists every problem in the manifest. `alignments`, `tier` and
+    `max_mismatch` are those of `prepare`. `subsampling` is the factor by which a CTC model shortens its input.
+    A progress bar goes to `output`, if that is a terminal. docs/checks.md lists the rules.
 
     >>> import melfeed as mf
     >>> (finding,) = check(mf.from_items([{"id": "a", "tokens": [1, 2], "durations": [9]}]))
     >>> finding.id, finding.rule, finding.severity
     ('a', 'E22', 'error')
     """
-    chosen = None if recipe is None else find_recipe(recipe)
-    if isinstance(corpus, Corpus):
-        if options:
-            raise OptionError(f"{listing(list(options))}: these are options of `open`, and the corpus is open already.")
-        return findings_of(corpus, chosen)
-    readable, problems = formats.read(corpus, **options)
-    return problems.findings + (findings_of(readable, chosen) if len(readable) else [])
+    settings = settings_of(recipe, alignments_at(alignments, tier, max_mismatch), subsampling)
+    return checked(*opened(corpus, options), settings, threads, output)
+
+
+def opened(corpus: Corpus | StrPath, options: dict[str, Any]) -> tuple[Corpus, Problems]:
+    """What can be read of a corpus or a path, and what is wrong with the rest."""
+    if not isinstance(corpus, Corpus):
+        return formats.read(corpus, **options)
+    if options:
+        raise OptionError(f"{listing(list(options))}: these are options of `open`, and the corpus is open already.")
+    return corpus, Problems()
+
+
+def alignments_at(path: StrPath | None, tier: str | None, max_mismatch: float = 3) -> Alignments | None:
+    if path is None:
+        return None
+    return Alignments(as_path("alignments", path), tier, between("max_mismatch", max_mismatch, 0))
+
+
+def settings_of(recipe: str | Recipe | None, aligned: Alignments | None, subsampling: int | None) -> Settings:
+    return Settings(
+        recipe=None if recipe is None else find_recipe(recipe),
+        phones=None if aligned is None else lambda name, seconds, frame: aligned.read(name, seconds, frame).labels,
+        subsampling=None if subsampling is None else whole("subsampling", subsampling),
+    )
+
+
+def checked(
+    corpus: Corpus, problems: Problems, settings: Settings, threads: int | None, output: TextIO | None
+) -> list[Finding]:
+    """The manifest's problems, then those of the utterances."""
+    workers = core_count() if threads is None else whole("threads", threads, 0)
+    if not len(corpus):
+        return problems.findings
+    settings = replace(settings, recipe=implied(corpus.table, settings.recipe))
+    table = corpus.table if settings.recipe is None else settings.recipe.view(corpus.table)
+    _require_fields(table, settings)
+    with progress_bar(len(corpus), output) as advance:
+        findings = findings_of(Corpus(table, corpus.rows), settings, workers, advance)
+    textual = {finding.id for finding in findings if finding.rule in _ABOUT_TEXT}
+    lines = {name: (str(file), line) for (file, name), line in problems._first_lines.items() if name in textual}
+    for position, finding in enumerate(findings):
+        if finding.rule in _ABOUT_TEXT and finding.id in lines:
+            findings[position] = replace(finding, file=lines[finding.id][0], line=lines[finding.id][1])
+    return problems.findings + findings
+
+
+def _require_fields(table: Table, settings: Settings) -> None:
+    """A corpus need not have the fields that `prepare` would derive for it."""
+    has, derivable = table.columns.keys(), list[str]()
+    if settings.phones and "audio" not in has:
+        raise OptionError("alignments are checked against recordings, and the corpus has none. Leave alignments out.")
+    derivable += ["tokens", "tones"] if "text" in has else []
+    derivable += [*SPECTRA, *TRACKS] if "audio" in has else []
+    derivable += [*PHONES, *SINGING] if settings.phones else []
+    if settings.recipe is not None:
+        future: dict[str, Any] = {**dict.fromkeys(derivable), **table.columns}
+        settings.recipe.require(replace(table, columns=future))

@@ -85,9 +85,9 @@ def test_S4_durations_are_tested_before_they_are_binned():
 
 def test_S5_statistics_skip_rests_and_count_rejections(tmp_path):
     rests = LABELS.replace("7,64", "7,1")
-    assert "lowest_note" not in mf.statistics(mf.open(song(tmp_path, rests)), "singing")
+    assert "lowest_note" not in mf.info(mf.open(song(tmp_path, rests)))["statistics"]
     song(song(tmp_path, LABELS, "b"), LABELS.replace("7,64", "0,50"), "c")
-    figures = mf.statistics(mf.open(tmp_path), "singing")
+    figures = mf.info(mf.open(tmp_path), "singing")["statistics"]
     assert (figures["utterances"], figures["rejected"], figures["lowest_note"]) == (2, 1, 64)
 
 

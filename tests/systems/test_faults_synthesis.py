@@ -155,7 +155,7 @@ def test_M3_a_square_mel_lies_as_the_others_do(name, transposed, tmp_path):
     np.save(folder / "mels/SSB00010001.npy", square)
     np.save(folder / "mels/SSB00000003.npy", np.load(folder / "mels/SSB00000003.npy").T)
     np.testing.assert_array_equal(mf.open(folder)["SSB00010001"]["mel"], square.T if transposed else square)
-    (finding,) = mf.check(folder)
+    (finding,) = mf.check(folder, "mtts")
     assert (finding.id, "one way round" in finding.message) == ("SSB00000003", True)
 
 

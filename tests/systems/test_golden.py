@@ -221,7 +221,7 @@ def test_singing(name, tmp_path):
         item |= {"sample_prop": [item["weight"]]}
         got = item[field] if field in item else mf.collate(corpus, recipe, [utterance])[field][0]
         assert_matches(got, want, key, atol=1e-12)
-    figures = everywhere(corpus, tmp_path / "figures", lambda corpus: mf.statistics(corpus, recipe))
+    figures = everywhere(corpus, tmp_path / "figures", lambda corpus: mf.info(corpus, recipe)["statistics"])
     assert figures == pytest.approx(case["statistics"] | {"rejected": 0})
 
 

@@ -1,4 +1,4 @@
-"""A corpus in numbers."""
+"""What a recipe keeps of a corpus, in numbers."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,29 +7,22 @@ import numpy as np
 
 from melfeed.checks.running import screened
 from melfeed.corpus.columns import Numbers
-from melfeed.corpus.corpus import Corpus, as_corpus
+from melfeed.corpus.corpus import Corpus
 from melfeed.corpus.padding import Array
 from melfeed.options import whole
 from melfeed.recipes import Recipe, Singing
-from melfeed.recipes import recipe as find_recipe
 from melfeed.recipes.rows import Context, Rows
 
 _REST = 1  # the note that means silence
 _ROWS_AT_ONCE = 256
 
 
-def statistics(corpus: Corpus, recipe: str | Recipe, *, batch_size: int = 28) -> dict[str, float]:
+def statistics(corpus: Corpus, chosen: Recipe, batch_size: int) -> dict[str, float]:
     """Counts, lengths and, for singing, notes and durations, over the utterances that the recipe keeps.
 
     Each mean is a mean of per-utterance means. A figure that nothing defines is absent.
-
-    >>> import melfeed as mf
-    >>> corpus = mf.from_items([{"id": "a", "tokens": [1, 2], "mel": np.zeros((9, 80))}])
-    >>> statistics(corpus, "tacotron2")["total_frames"]
-    9
     """
-    chosen = find_recipe(recipe)
-    chosen.require(table := chosen.view(as_corpus(corpus).table))
+    chosen.require(table := chosen.view(corpus.table))
     kept, errors = screened(Corpus(table, corpus.rows), chosen)
     batches = -(-len(kept) // whole("batch_size", batch_size))
     figures: dict[str, float] = {"utterances": len(kept), "rejected": len(errors), "batches": batches}

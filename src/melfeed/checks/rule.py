@@ -1,54 +1,78 @@
-"""A rule, and the ways in which rules look at rows."""
+"""A rule, and what it sees of an utterance."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
+from melfeed.checks.sound import Levels
+from melfeed.corpus.arrays import Arrays
+from melfeed.corpus.fields import FRAME, SAMPLE, TOKEN, Field
+from melfeed.corpus.findings import Finding
 from melfeed.corpus.padding import Array
-from melfeed.recipes.rows import Rows
+from melfeed.corpus.table import Table
 
-Verdict = tuple[Any, Any]  # for each row: whether the rule fires, and the value found
+
+class Roles(NamedTuple):
+    """The fields that hold a table's recording, its frames and its tokens. A role that none fills is empty."""
+
+    sound: str = ""
+    frames: str = ""
+    tokens: str = ""
+
+    @classmethod
+    def of(cls, table: Table) -> "Roles":
+        def first(axis: str, *names: str) -> str:
+            arrays = (name for name in names if isinstance(table.columns.get(name), Arrays))
+            return next((name for name in arrays if table.fields[name].axis == axis), "")
+
+        return cls(
+            first(SAMPLE, "audio", "input1"), first(FRAME, "mel", "linear", "input1"), first(TOKEN, "tokens", "target1")
+        )
+
+
+@dataclass(slots=True)
+class Utterance:
+    """What is known of one row. A rule passes if what it looks at is absent."""
+
+    table: Table
+    row: int
+    fields: Mapping[str, Field]
+    recipe: Any = None
+    arrays: dict[str, Array] = field(default_factory=dict)
+    lengths: dict[str, int] = field(default_factory=dict)
+    numbers: dict[str, float] = field(default_factory=dict)
+    roles: Roles = field(default_factory=Roles)
+    text: str | None = None
+    phones: list[str] | None = None  # those of its alignment
+    frames: int | None = None  # that it has, or that `prepare` would give it
+    subsampling: int = 1
+    peak: float = 0
+    levels: Levels | None = None
+    unvoiced_in: tuple[float, float] | None = None  # the range in Hz in which a tracker found no pitch
 
 
 @dataclass(frozen=True)
 class Rule:
-    """A test of many rows at once. In `message`, {value} is what was found and {recipe} is the recipe."""
+    """`test` gives the value at fault, or None. In `message` that is {value}, and the recipe is {recipe}.
+
+    A rule with no test compares utterances, or is found as files are read. One that has fired silences those that
+    name it in `unless`, as they would report the same cause.
+    """
 
     code: str
-    test: Callable[[Rows, Any], Verdict]
-    message: str
+    title: str
+    message: str = "{value}"
+    test: Callable[[Utterance], Any] | None = None
+    unless: tuple[str, ...] = ()
 
     @property
     def severity(self) -> Literal["error", "warning"]:
         return "error" if self.code.startswith("E") else "warning"
 
+    def verdict(self, utterance: Utterance) -> str | None:
+        """What is wrong with the utterance, if it breaks this rule."""
+        value = self.test(utterance) if self.test else None
+        return None if value is None else self.message.format(value=value, recipe=utterance.recipe)
 
-def measured(values: Array, fires: Callable[[Array], Array]) -> Verdict:
-    """A verdict on one number for each row."""
-    return fires(values), values
-
-
-def anywhere(rows: Rows, name: str, fires: Callable[[Array], Array], block: Array | None = None) -> Verdict:
-    """A verdict on every value of a field, or of a `block` laid out like it. It gives the first value at fault."""
-    block = rows.pad(name) if block is None else block
-    if not block.size:
-        return np.zeros(len(rows), bool), None
-    hits = fires(block)
-    if hits.any():
-        hits[~rows.mask(name)] = False
-    hits = hits.reshape(len(rows), -1)
-    first = hits.argmax(axis=1)
-    everyone = np.arange(len(rows))
-    return hits[everyone, first], block.reshape(len(rows), -1)[everyone, first]
-
-
-def first_of(count: int, verdicts: Iterable[tuple[NDArray[np.bool_], Callable[[int], str]]]) -> Verdict:
-    """Join several tests, each with a function that describes a row at fault. The first to fire describes it."""
-    fired, found = np.zeros(count, bool), dict[int, str]()
-    for fires, describe in verdicts:
-        found |= {k: describe(k) for k in np.flatnonzero(fires & ~fired).tolist()}
-        fired |= fires
-    return fired, found
+    def finding(self, utterance: str, value: object, file: str | None = None) -> Finding:
+        return Finding(utterance, self.code, self.message.format(value=value), self.severity, file)

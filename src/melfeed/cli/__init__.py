@@ -7,8 +7,12 @@ from typing import Annotated
 import typer
 
 import melfeed as mf
+from melfeed.cli.check import check
+from melfeed.cli.export import export
+from melfeed.cli.info import info
 from melfeed.cli.options import option
 from melfeed.cli.prepare import prepare
+from melfeed.cli.report import report
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -29,6 +33,10 @@ def _root(
 
 
 app.command()(prepare)
+app.command()(check)
+app.command()(info)
+app.command()(report)
+app.command()(export)
 
 
 @app.command()

@@ -45,6 +45,11 @@ class Corpus:
     def __repr__(self) -> str:
         return f"<Corpus of {len(self):,} utterances: {', '.join(self.fields)}>"
 
+    def _repr_html_(self) -> str:
+        from melfeed.report.notebook import corpus_html
+
+        return corpus_html(self)
+
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return (self[position] for position in range(len(self)))
 
@@ -97,6 +102,20 @@ class Corpus:
             raise OptionError(f"select was given {self.table.ids.get(repeated[0])!r} twice. Name each utterance once.")
         return Corpus(self.table, rows)
 
+    def without(self, findings: Iterable[Finding | str]) -> "Corpus":
+        """A view without the utterances that these findings, or ids, name. Those that it lacks are passed over.
+
+        >>> import melfeed as mf
+        >>> corpus = mf.from_items([{"id": "a", "text": ""}, {"id": "b", "text": "Hello."}])
+        >>> corpus.without(mf.check(corpus)).ids
+        ['b']
+        """
+        listed = list(findings) if isinstance(findings, Iterable) and not isinstance(findings, str) else [None]
+        if not all(isinstance(entry, Finding | str) for entry in listed):
+            raise OptionError(f"findings={findings!r:.80} must be a list of findings, or of ids.")
+        names = {entry.id if isinstance(entry, Finding) else entry for entry in listed}
+        return self.select([name not in names for name in self.ids]) if names else self
+
     def split(self, name: str) -> "Corpus":
         """A view of one split."""
         if name not in (splits := self.splits):
@@ -133,6 +152,19 @@ class Corpus:
         from melfeed.corpus.writer import save
 
         return Corpus(save(self.table, self.rows, as_path("path", path)))
+
+    def to_arrow(self, fields: Iterable[str] | None = None) -> Any:
+        """A `pyarrow.Table` of the ids and all fields, or those named, for pandas, Polars or datasets.
+
+        Values are raw. A store's arrays are not copied; any that lie in other files, audio too, are read into memory.
+
+        >>> import melfeed as mf
+        >>> mf.from_items([{"id": "a", "tokens": [1, 2]}]).to_arrow().to_pylist()
+        [{'id': 'a', 'tokens': [1, 2]}]
+        """
+        from melfeed.corpus.to_arrow import to_arrow
+
+        return to_arrow(self.table, self.rows, fields)
 
     def rows_of(self, which: Iterable[Any]) -> Integers:
         """The table's rows for ids, positions or a mask."""

@@ -8,7 +8,7 @@ UNVOICED, NOT_FINITE, UNEQUAL, UNREADABLE, NO_TOKENS = "E18", "E20", "E22", "E23
 TOO_LONG, WRONG_SUM, MALFORMED, MISALIGNED, UNKNOWN_SYMBOL = "E14", "E24", "E26", "E27", "E28"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Finding:
     """One problem: the utterance (empty if the problem has none), the rule, and what to do about it."""
 
@@ -21,4 +21,5 @@ class Finding:
 
     def __str__(self) -> str:
         place = f"{self.file}, line {self.line}" if self.line else self.file
+        place = None if place and place in self.message else place
         return ": ".join(part for part in (place, self.id, self.message) if part)

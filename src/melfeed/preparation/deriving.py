@@ -3,10 +3,14 @@
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
-from melfeed.corpus.fields import TOKEN, UTTERANCE
+from melfeed.checks.rule import Utterance
+from melfeed.checks.rules import RULES
+from melfeed.checks.sound import peak_of
+from melfeed.corpus.fields import TOKEN
 from melfeed.corpus.findings import MISALIGNED, NO_TOKENS, NOT_FINITE, TOO_LONG, UNEQUAL, UNVOICED, WRONG_SUM
 from melfeed.corpus.padding import Array
 from melfeed.errors import DataError
@@ -17,8 +21,6 @@ from melfeed.io.labels import REST_NOTE
 from melfeed.preparation.alignments import Alignment
 from melfeed.preparation.job import SINGING, SPECTRA, TRACKS, Job
 from melfeed.text.tokenizers import streams_of
-
-_LOUDEST = 8.0  # float recordings may pass 1 a little; far more means that they are on an integer scale
 
 
 @dataclass
@@ -42,15 +44,15 @@ class UnusableError(DataError):
 def derive(job: Job, row: int, wanted: Set[str], kept: Mapping[str, int]) -> Derived:
     """The `wanted` fields of one row, checked against each other and the lengths of those that are `kept`."""
     derived = Derived({name: job.table.arrays(name).get(row) for name in job.copied if name in wanted})
-    for name, values in derived.arrays.items():
-        if values.dtype.kind == "f" and not np.isfinite(values).all():
-            raise UnusableError(NOT_FINITE, f"its {name} holds NaN or infinity. Compute it again.")
+    _enforce(NOT_FINITE, job, row, arrays=derived.arrays)
     if new := wanted & job.derived:
         samples, alignment = _conditioned(job, row, derived)
         made = _features(job, row, samples, alignment, new, derived)
         derived.arrays |= {name: made[name] for name in new if name in made}
     lengths = {**kept, **{name: len(values) for name, values in derived.arrays.items()}}
-    _check_lengths(job, lengths if derived.symbols is None else lengths | {"tokens": len(derived.symbols)})
+    lengths |= {} if derived.symbols is None else {"tokens": len(derived.symbols)}
+    _enforce(NO_TOKENS, job, row, lengths=lengths)
+    _enforce(UNEQUAL, job, row, lengths=lengths)
     if job.exact_durations and "durations" in job.copied:
         _own_durations(job, row, lengths["mel"])
     return derived
@@ -61,8 +63,7 @@ def _conditioned(job: Job, row: int, derived: Derived) -> tuple[Array, Alignment
     grid, policy = job.preset, job.audio
     table, parent, span = job.origin(row)
     samples, rate, channels = table.recording(parent, policy.channel, span)
-    if not (peak := _peak(samples)) <= _LOUDEST:
-        raise UnusableError(NOT_FINITE, f"its samples reach {peak:g}. They must be finite and in [-1, 1].")
+    _enforce(NOT_FINITE, job, row, peak=peak_of(samples))
     derived.notes += [f"mixed down from {channels} channels"] * (channels > 1)
     derived.notes += [f"resampled from {rate} Hz"] * (rate != grid.rate)
     samples, alignment = grid.resample(samples, rate), None
@@ -84,17 +85,13 @@ def _conditioned(job: Job, row: int, derived: Derived) -> tuple[Array, Alignment
             )
     elif policy.trim:
         samples = samples[slice(*loud_span(samples, grid.rate, top_db=policy.trim))]
-    if policy.peak and (peak := _peak(samples)):
+    if policy.peak and (peak := peak_of(samples)):
         samples = samples * np.float32(policy.peak / peak)
     if job.max_seconds and len(samples) > job.max_seconds * grid.rate + 2:
         reason = f"it lasts {len(samples) / grid.rate:.1f} s with no rest to cut at, over {job.max_seconds:.1f} s."
         raise UnusableError(TOO_LONG, f"{reason} Label a rest in it, or raise the limit.")
     derived.milliseconds = round(1000 * len(samples) / grid.rate)
     return samples, alignment
-
-
-def _peak(samples: Array) -> float:
-    return float(max(samples.max(initial=0), -samples.min(initial=0)))
 
 
 def _features(
@@ -107,9 +104,7 @@ def _features(
     sings = wanted & SINGING.keys()
     if sings or "pitch" in wanted:
         hertz = job.pitch.track(samples, grid)
-        if not hertz.any():
-            reason = f"it has no pitch from {job.pitch.fmin:g} to {job.pitch.fmax:g} Hz."
-            raise UnusableError(UNVOICED, f"{reason} Listen to it, or widen that range.")
+        _enforce(UNVOICED, job, row, unvoiced_in=None if hertz.any() else (job.pitch.fmin, job.pitch.fmax))
         made["pitch"] = job.pitch.contour(hertz).astype(np.float32)
     if alignment is not None:
         phones = phone_durations(alignment.labels, alignment.starts, alignment.ends, alignment.end, frames, grid)
@@ -151,18 +146,11 @@ def _singing(job: Job, samples: Array, hertz: Array, phones: Phones, alignment: 
 
 def _own_durations(job: Job, row: int, frames: int) -> Array:
     durations = job.table.arrays("durations").get(row).reshape(-1)
-    if (durations % 1).any() or durations.min(initial=0) < 0 or durations.sum() != frames:
-        reason = f"its durations are not frame counts that sum to its {frames} frames. Align it again."
-        raise UnusableError(WRONG_SUM, reason)
+    _enforce(WRONG_SUM, job, row, arrays={"durations": durations}, frames=frames)
     return durations.astype(np.int64)
 
 
-def _check_lengths(job: Job, lengths: Mapping[str, int]) -> None:
-    if lengths.get("tokens") == 0:
-        raise UnusableError(NO_TOKENS, "it has no tokens, as its text is empty. Give it a transcript.")
-    first_on_axis: dict[str, str] = {}
-    for name, length in lengths.items():
-        first = first_on_axis.setdefault(axis := job.fields[name].axis, name)
-        if axis != UTTERANCE and length != lengths[first]:
-            reason = f"its {name} has length {length}, but its {first} has {lengths[first]}. They must agree."
-            raise UnusableError(UNEQUAL, reason)
+def _enforce(code: str, job: Job, row: int, **known: Any) -> None:
+    """Hold what is known of an utterance to one of the rules of `check`."""
+    if (reason := RULES[code].verdict(Utterance(job.table, row, job.fields, **known))) is not None:
+        raise UnusableError(code, reason)

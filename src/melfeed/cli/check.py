@@ -1,0 +1,83 @@
+"""`melfeed check`."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from melfeed.cli.options import Columns, Encoding, Format, Root, Source, opening, option
+
+if TYPE_CHECKING:
+    from melfeed.corpus.findings import Finding
+
+Recipe = Annotated[str | None, option("The model that the corpus is for.", "NAME")]
+Alignments = Annotated[Path | None, option("A folder of TextGrids or HTS labels, or a CTM file.", "DIR")]
+Tier = Annotated[str | None, option("The TextGrids' tier of phones, if it is not obvious.", "NAME")]
+Subsampling = Annotated[int | None, option("By how much a CTC model shortens its input, such as 4.", "N")]
+Json = Annotated[bool, typer.Option("--json", help="Print everything, as JSON.")]
+
+SHOWN = 5
+
+
+def printable(text: object) -> str:
+    """Text from a corpus, with the characters that would steer a terminal spelt out."""
+    return "".join(symbol if symbol.isprintable() else ascii(symbol)[1:-1] for symbol in str(text))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def verdict(findings: Sequence["Finding"], utterances: int) -> str:
+    counts = Counter(finding.severity for finding in findings)
+    found = f"{counted(counts['error'], 'error')} and {counted(counts['warning'], 'warning')}"
+    return f"Checked {counted(utterances, 'utterance')}: {found if findings else 'no problems'}."
+
+
+def check(
+    source: Source,
+    recipe: Recipe = None,
+    alignments: Alignments = None,
+    tier: Tier = None,
+    max_mismatch: Annotated[float, option("How far an alignment's end may be off. Default: 3.", "FRAMES")] = 3,
+    subsampling: Subsampling = None,
+    as_json: Json = False,
+    threads: Annotated[int | None, option("Default: all cores.", "N")] = None,
+    format: Format = None,
+    root: Root = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+) -> None:
+    """List every problem in a corpus or a store.
+
+    The status is 0 if there are none or only warnings, 1 if there are errors, and 2 if it cannot run.
+
+    \b
+    Example:
+      melfeed check LJSpeech-1.1 --recipe fastspeech2 --alignments TextGrid
+    """
+    from melfeed import checking
+    from melfeed.checks.rules import grouped
+
+    settings = checking.settings_of(recipe, checking.alignments_at(alignments, tier, max_mismatch), subsampling)
+    corpus, problems = checking.opened(source, opening(format, root, columns, encoding))
+    findings = checking.checked(corpus, problems, settings, threads, sys.stderr)
+    if as_json:
+        print("[", end="")
+        for position, finding in enumerate(findings):
+            print("," * bool(position), json.dumps(asdict(finding)), sep="\n", end="")
+        print("\n]")
+    else:
+        for rule, found in grouped(findings):
+            colour = "red" if rule.severity == "error" else "yellow"
+            typer.secho(f"{rule.code} {rule.title}: {counted(len(found), rule.severity)}", fg=colour, bold=True)
+            print(*(f"  {printable(finding)}" for finding in found[:SHOWN]), sep="\n")
+            print(f"  ... and {len(found) - SHOWN:,} more, which --json lists.\n" * (len(found) > SHOWN))
+        print(verdict(findings, len(corpus)))
+    if any(finding.severity == "error" for finding in findings):
+        raise typer.Exit(1)

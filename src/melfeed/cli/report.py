@@ -1,0 +1,39 @@
+"""`melfeed report`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from melfeed.cli.check import Alignments, Recipe, Subsampling, Tier, printable
+from melfeed.cli.options import Columns, Encoding, Format, Root, Source, opening
+
+
+def report(
+    source: Source,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", help="The file to write: new, or an earlier report.", metavar="FILE")
+    ] = Path("report.html"),
+    recipe: Recipe = None,
+    alignments: Alignments = None,
+    tier: Tier = None,
+    subsampling: Subsampling = None,
+    format: Format = None,
+    root: Root = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+) -> None:
+    """Write one HTML page to look at a corpus, and listen to it.
+
+    \b
+    Example:
+      melfeed report LJSpeech-1.1 -o report.html --alignments TextGrid
+    """
+    from melfeed.report import write_report
+
+    options = opening(format, root, columns, encoding)
+    file = write_report(
+        source, output, recipe, alignments=alignments, tier=tier, subsampling=subsampling, output=sys.stderr, **options
+    )
+    print(f"Wrote {printable(file)} ({file.stat().st_size / 1e6:.1f} MB). Open it in a browser.")

@@ -20,9 +20,14 @@ Format = Annotated[str | None, option("The source's layout, if it is not recogni
 Root = Annotated[Path | None, option("Where the files that the manifest names are now.", "DIR")]
 Columns = Annotated[str | None, option("The columns of a list, such as id,speaker,text.", "NAMES")]
 Encoding = Annotated[str | None, option("The manifest's encoding. Default: utf-8.", "NAME")]
+AllowCommands = Annotated[
+    bool, typer.Option("--allow-commands", help="Run the shell commands in a wav.scp that you trust.")
+]
 
 
-def opening(format: str | None, root: Path | None, columns: str | None, encoding: str | None) -> dict[str, Any]:
+def opening(
+    format: str | None, root: Path | None, columns: str | None, encoding: str | None, allow_commands: bool = False
+) -> dict[str, Any]:
     """The keywords of `open`."""
     names = None if columns is None else [name.strip() for name in columns.split(",")]
-    return given(format=format, root=root, columns=names, encoding=encoding)
+    return given(format=format, root=root, columns=names, encoding=encoding, allow_commands=allow_commands or None)

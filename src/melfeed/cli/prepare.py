@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import melfeed as mf
-from melfeed.cli.options import Columns, Encoding, Format, Root, Source, given, opening, option
+from melfeed.cli.options import AllowCommands, Columns, Encoding, Format, Root, Source, given, opening, option
 
 
 def _split_sizes(texts: list[str]) -> dict[str, float]:
@@ -65,6 +65,7 @@ def prepare(
     root: Root = None,
     columns: Columns = None,
     encoding: Encoding = None,
+    allow_commands: AllowCommands = False,
 ) -> None:
     """Derive a model's features from a corpus, into a store.
 
@@ -73,7 +74,7 @@ def prepare(
       melfeed prepare LJSpeech-1.1 lj.melfeed --recipe fastspeech2 --alignments TextGrid --split val=100
     """
     mf.prepare(
-        mf.open(source, **opening(format, root, columns, encoding)),
+        mf.open(source, **opening(format, root, columns, encoding, allow_commands)),
         store,
         recipe=recipe,
         features=features,

@@ -10,16 +10,24 @@ from melfeed.corpus.corpus import Corpus
 from melfeed.errors import DataError, OptionError, listing, unknown_choice
 from melfeed.formats import (
     asr,
+    audiofolder,
+    commonvoice,
     deepvoice3,
     huggingface,
     kaldi,
     lhotse,
+    librispeech,
+    libritts,
     ljspeech,
     mtts,
     nemo,
     paddlespeech,
     singing,
     store,
+    table,
+    vctk,
+    webdataset,
+    wenet,
 )
 from melfeed.formats.problems import Problems
 from melfeed.options import as_path, check_keywords
@@ -51,6 +59,14 @@ FORMATS: Mapping[str, Format] = {
     "kaldi": kaldi,
     "nemo": nemo,
     "lhotse": lhotse,
+    "wenet": wenet,
+    "webdataset": webdataset,
+    "librispeech": librispeech,
+    "libritts": libritts,
+    "vctk": vctk,
+    "commonvoice": commonvoice,
+    "audiofolder": audiofolder,
+    "table": table,
     "huggingface": huggingface,
 }
 

@@ -102,7 +102,7 @@ def gathered(file: Path, blocks: Iterable[Block]) -> tuple[Integers, dict[str, A
     for lines, columns in blocks:
         if not len(lines):
             continue
-        for name in (growing | dict.fromkeys(columns)).keys():
+        for name in dict.fromkeys([*growing, *columns]):
             column = growing.setdefault(name, _Growing())
             if column.count < count:
                 column.add(pa.nulls(count - column.count))

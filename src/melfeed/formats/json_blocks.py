@@ -7,6 +7,7 @@ and its length as `key#`. Any other list is a value.
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from melfeed.corpus.padding import Integers
 from melfeed.errors import DataError
 from melfeed.formats.gathering import (
     MOST_COLUMNS,
+    ROWS_AT_ONCE,
     TEXT,
     Arrow,
     Block,
@@ -34,11 +36,12 @@ from melfeed.io.lines import text_blocks
 
 DEEPEST = 32
 _MOST_SPREAD = 64
+_NOTHING = "(?!)"
 _SAFE_LENGTH = 1000  # bytes of a line, or brackets in a longer one: Arrow recurses once for each level, unchecked
 _ARRAY = re.compile(r"\[\s*[{\]]")
 
 
-def json_blocks(file: Path, problems: Problems, encoding: str, spread: str = "(?!)") -> Iterator[Block]:
+def json_blocks(file: Path, problems: Problems, encoding: str, spread: str = _NOTHING) -> Iterator[Block]:
     """The objects of a file: one on each line, or all in one list."""
     pattern = re.compile(spread)
     if _ARRAY.match(head(file)):
@@ -51,6 +54,12 @@ def json_blocks(file: Path, problems: Problems, encoding: str, spread: str = "(?
             found = zip(numbers.tolist(), lines.to_pylist(), strict=True)
             objects = ((number, json_object(file, number, line, problems)) for number, line in found)
             yield _from_objects(file, problems, (pair for pair in objects if pair[1] is not None), pattern)
+
+
+def object_blocks(file: Path, problems: Problems, objects: Iterator[tuple[int, Any]]) -> Iterator[Block]:
+    """Objects that are parsed already, each with its line, or 0."""
+    while some := list(islice(objects, ROWS_AT_ONCE)):
+        yield _from_objects(file, problems, some, re.compile(_NOTHING))
 
 
 def _listed(file: Path, encoding: str) -> Iterator[tuple[int, Any]]:
@@ -152,9 +161,11 @@ def _from_objects(file: Path, problems: Problems, objects: Iterable[tuple[int, A
             row = dict(_flat_values("", record, spread, 0))
             json.dumps(row, ensure_ascii=False).encode()
         except DataError as error:
-            problems.add(file, number, error.reason)
+            problems.add(file, number or None, error.reason)
         except UnicodeEncodeError:
-            problems.add(file, number, "it spells half of a character, such as \\ud800. Write it again as UTF-8.")
+            problems.add(
+                file, number or None, "it spells half of a character, such as \\ud800. Write it again as UTF-8."
+            )
         else:
             numbers.append(number)
             rows.append(row)

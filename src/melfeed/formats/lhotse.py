@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -53,9 +53,7 @@ def read(path: Path, root: Path | None, problems: Problems, *, encoding: str = "
     else:
         row = int(unusable.argmax())
         if not blank(paths).all():
-            message = (
-                f"{file}, line {sheet.lines[row]}: {obstacles[row].as_py()}. The corpus has features, and no audio."
-            )
+            message = f"{file}, line {sheet.lines[row]}: {obstacles[row].as_py()}. Only features are read."
             warnings.warn(message, MelfeedWarning, stacklevel=4)
         paths = None
     if "supervisions.0.text" in sheet.columns:  # a cut with no supervision has nothing said in it
@@ -101,12 +99,11 @@ def _narrowed(blocks: Iterable[Block]) -> Iterator[Block]:
         narrow = {name: values for name, values in columns.items() if _KEPT.fullmatch(name)}
         if (other := ~matches(kinds, "^(Mono|Multi)?Cut$")).any():
             narrow["other type"] = pc.if_else(other, kinds, pa.scalar(None, TEXT))
-        yield lines, narrow | _recordings((lines, columns))
+        yield lines, narrow | _recordings(lines, columns)
 
 
-def _recordings(block: Block) -> dict[str, Arrow]:
+def _recordings(lines: Integers, columns: Mapping[str, Arrow]) -> dict[str, Arrow]:
     """Each cut's file, its channel in that file or -1 for all, and what keeps its audio from being read."""
-    lines, columns = block
     absent = pa.nulls(len(lines), TEXT)
 
     def numbers(name: str) -> Array:
@@ -115,15 +112,15 @@ def _recordings(block: Block) -> dict[str, Arrow]:
 
     wanted = np.fmax(numbers("channel"), numbers("channel.0"))
     several = numbers("channel#") > 1
+    count = sum(name.startswith("channel.") for name in columns)
     paths, kinds, channels = absent, absent, np.full(len(lines), -1, np.int16)
     for name in columns:
         if match := re.fullmatch(r"(recording\.sources\.\d+)\.channels\.(\d+)", name):
             source, place = match[1], int(match[2])
             here = (numbers(name) == wanted) & (~several | (numbers(f"{source}.channels#") == numbers("channel#")))
-            for other in range(1, int(np.nanmax(numbers("channel#"))) if several.any() else 0):
-                here &= ~(numbers("channel#") > other) | (
-                    numbers(f"channel.{other}") == numbers(f"{source}.channels.{other}")
-                )
+            for other in range(1, count):
+                same = numbers(f"channel.{other}") == numbers(f"{source}.channels.{other}")
+                here &= same | ~(numbers("channel#") > other)
             paths = pc.if_else(here, as_text(columns.get(f"{source}.source", absent)), paths)
             kinds = pc.if_else(here, as_text(columns.get(f"{source}.type", absent)), kinds)
             channels[here & ~several] = place

@@ -13,9 +13,10 @@ from melfeed.corpus.audio import AudioFiles
 from melfeed.corpus.columns import Column, Numbers, Texts
 from melfeed.corpus.table import Table
 from melfeed.errors import DataError, OptionError, listing
+from melfeed.formats import table
 from melfeed.formats.ljspeech_columns import guessed, header_of, unquoted
 from melfeed.formats.problems import Problems
-from melfeed.formats.sniffing import first_line, head
+from melfeed.formats.sniffing import first_line
 from melfeed.io.lines import read_lines
 from melfeed.io.paths import PathResolver
 
@@ -36,7 +37,7 @@ def recognise(path: Path) -> bool:
         return any(recognise(file) for file in _lists(path) if file.is_file())
     first, bar, _ = first_line(path).partition("|")
     if not bar:
-        return path.name == "metadata.csv" and not re.search("[,;\t]", head(path)[:1000])
+        return path.name == "metadata.csv" and not table.lists_audio(path)
     return path.suffix not in _OTHERS and not first.startswith(("{", "[")) and not first.strip().endswith(".npy")
 
 

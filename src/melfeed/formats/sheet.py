@@ -26,7 +26,6 @@ _WHOLE, _REAL = r"^(0|-?[1-9][0-9]{0,17})$", r"^(-?(0|[1-9][0-9]{0,14})(\.[0-9]+
 _WORDS = ("text", "split", "category")
 _OWN = ("id", "audio", "rate", "mel", "linear")
 _ARRAYS = ("tokens", "tones", "durations", "pitch", "energy", "speaker_embedding", "align_start", "align_end")
-_LONGEST_SECONDS = 1e9
 
 
 class Sheet:
@@ -41,8 +40,22 @@ class Sheet:
         self.lines, self.columns = gathered(file, blocks)
         self.sound = np.ones(len(self.lines), bool)
         self.ids: Arrow = None
+        self._files = [file]
+        self.origins: Array = np.broadcast_to(0, len(self))
         if not len(self) and len(problems.findings) == known:
             raise DataError(f"{file} lists no utterances. Check that it was written in full.")
+
+    @classmethod
+    def of_files(cls, place: Path, problems: Problems, files: Mapping[Path, Iterable[Block]]) -> "Sheet":
+        """Several files end to end. `origins` is each row's file, by its place among them."""
+        numbered = (
+            (lines, {**columns, "file number": pa.array(np.full(len(lines), number, np.int32))})
+            for number, blocks in enumerate(files.values())
+            for lines, columns in blocks
+        )
+        sheet = cls(place, problems, numbered)
+        sheet._files, sheet.origins = list(files), sheet.numbers("file number").astype(np.int32)
+        return sheet
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -51,7 +64,8 @@ class Sheet:
         """Leave out the rows of a mask. `message` gives a row's fault and its remedy."""
         for row in np.flatnonzero(faulty & self.sound).tolist():
             utterance = "" if self.ids is None else self.ids[row].as_py() or ""
-            self.problems.add(self.file, int(self.lines[row]) or None, message(row), utterance[:200])
+            file = self._files[self.origins[row]]
+            self.problems.add(file, int(self.lines[row]) or None, message(row), utterance[:200])
         self.sound &= ~faulty
 
     def rename(self, field: str, *names: str) -> None:
@@ -66,7 +80,7 @@ class Sheet:
             self.refuse(blank(values), lambda _: f"its {name} is missing. Give every utterance one.")
         return values
 
-    def numbers(self, name: str, *, least: float = 0, needed: bool = False) -> Array:
+    def numbers(self, name: str, *, least: float = 0, most: float = 1e9, needed: bool = False) -> Array:
         """Take a column of numbers, with NaN where there is none."""
         given = self.columns.pop(name, None)
         if given is None:
@@ -75,7 +89,7 @@ class Sheet:
             values, absent = numpy(given).astype(np.float64, copy=False), numpy(given.is_null())
         else:
             absent, values = blank(as_text(given)), numpy(mapped(parsed_numbers, given))
-        wrong = ~absent & ~((values >= least) & (values < _LONGEST_SECONDS))
+        wrong = ~absent & ~((values >= least) & (values < most))
         remedy = f"Give it a number from {least:g}, with a decimal point and no separators or units."
         self.refuse(wrong, lambda row: f"its {name} is {given[row].as_py()!r:.60}. {remedy}")
         if needed:
@@ -88,22 +102,24 @@ class Sheet:
         self.ids = ids
         later, earlier = repeats(ids)
         firsts = np.full(len(self), -1, np.int32)
-        firsts[later] = self.lines[earlier]
-        self.refuse(
-            firsts >= 0,
-            lambda row: (
-                f"this id is also {f'on line {firsts[row]}' if firsts[row] else 'used earlier'}. Keep one of them."
-            ),
-        )
+        firsts[later] = earlier
+
+        def message(row: int) -> str:
+            line, file = self.lines[firsts[row]], self._files[self.origins[firsts[row]]]
+            place = f"on line {line}" if line else "used earlier"
+            return f"this id is also {place}{f' of {file.name}' * (len(self._files) > 1)}. Keep one of them."
+
+        self.refuse(firsts >= 0, message)
 
     def identify_by(self, paths: Arrow, starts: Array | None = None) -> None:
-        """Ids from the column `id`, or else each file's stem, with its folders or its start where that is needed."""
+        """Ids from the column `id`, or else each file's stem, with its folders, suffix or start where needed."""
         if "id" in self.columns:
             return self.identify(self.texts("id"))
         ids = mapped(partial(pc.replace_substring_regex, pattern=r"^.*[/\\]|\.\w{1,5}$", replacement=""), paths)
         if shared := len(repeats(ids)[0]):
-            if shared > len(repeats(paths)[0]):
+            if shared > (same_files := len(repeats(paths)[0])):
                 ids = pc.replace_substring(pc.replace_substring_regex(paths, r"\.\w{1,5}$", ""), "\\", "/")
+                ids = paths if len(repeats(ids)[0]) > same_files else ids
             if starts is not None and not np.isnan(starts).all():
                 times = as_text(pa.array(np.rint(np.nan_to_num(starts) * 1000).astype(np.int64)))
                 ids = pc.binary_join_element_wise(ids, pc.utf8_lpad(times, 8, "0"), pa.scalar("-", TEXT))
@@ -112,9 +128,7 @@ class Sheet:
     def parts(self, starts: Array, ends: Array, channels: Array | None = None) -> Parts:
         self.refuse(
             ends <= np.nan_to_num(starts),
-            lambda row: (
-                f"it runs from {np.nan_to_num(starts[row]):g} s to {ends[row]:g} s. It must end after it starts."
-            ),
+            lambda row: f"it runs from {np.nan_to_num(starts[row]):g} s to {ends[row]:g} s. Let it end later.",
         )
         return Parts(starts, ends, channels)
 
@@ -213,9 +227,8 @@ def _column(field: str, values: Arrow, ids: Arrow) -> Column:
     if pa.types.is_list(values.type):
         lengths = numpy(pc.list_value_length(values).fill_null(0)).astype(np.int64)
         flat = values.flatten()
-        numbers = np.array(
-            numpy(flat if flat.type == pa.int64() and not flat.null_count else flat.cast("float32", False))
-        )
+        whole = flat.type == pa.int64() and not flat.null_count
+        numbers = np.array(numpy(flat if whole else flat.cast(pa.float32(), safe=False)))
         segment = partial(tuple, (offsets_of(lengths), numbers))
         return PackedArrays(lengths, numbers.dtype, (), [(len(lengths), segment)])  # type: ignore[list-item]
     return Numbers(numpy(values.cast(pa.int64()) if pa.types.is_boolean(values.type) else values))

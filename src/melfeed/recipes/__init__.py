@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from melfeed import plugins
 from melfeed.errors import OptionError, unknown_choice
 from melfeed.options import check_keywords
 from melfeed.recipes.asr import Asr
@@ -45,7 +46,8 @@ def recipe(name: str | Recipe | None = None, *, fields: Sequence[str] | None = N
     if isinstance(name, Recipe):
         check_keywords(name.name, type(name), options)
         return replace(name, **options) if options else name
-    if not isinstance(name, str) or name not in RECIPES:
-        raise unknown_choice("recipe", name, RECIPES)
-    check_keywords(name, RECIPES[name], options)
-    return RECIPES[name](**options)
+    kind: type[Recipe] | None = plugins.chosen("melfeed.recipes", name, RECIPES)
+    if kind is None:
+        raise unknown_choice("recipe", name, [*RECIPES, *plugins.names("melfeed.recipes")])
+    check_keywords(str(name), kind, options)
+    return kind(**options)

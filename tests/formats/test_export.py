@@ -142,6 +142,14 @@ def test_any_id_and_text_come_back_or_are_refused(format, rows, tmp_path_factory
     assert {item["id"]: item["text"] for item in mf.open(folder, format.replace("parquet", "huggingface"))} == expected
 
 
+@pytest.mark.parametrize("format", ["kaldi", "lhotse", "nemo"])
+def test_a_recognition_manifests_sound_is_audio(format, golden, tmp_path):
+    corpus = mf.open(golden / "asr_sound" / "corpus")
+    back = mf.open(mf.export(corpus, tmp_path / "out", format))
+    for item in corpus:
+        np.testing.assert_array_equal(back[item["id"]]["audio"] * 32768, item["input1"])
+
+
 def test_fields_that_are_left_out_are_named(tmp_path):
     corpus = spoken("a", speaker=["ann"], mel=[np.zeros((3, 2))], duration=[9.0])
     with pytest.warns(mf.MelfeedWarning, match="ljspeech cannot hold speaker, mel, duration,"):

@@ -92,10 +92,12 @@ def test_lhotse_reads_channels_and_bare_features(need, tmp_path):
     np.testing.assert_array_equal(cut.load_features(), samples)
 
 
-def test_lhotses_own_count_of_frames_is_named(store, tmp_path):
+def test_lhotses_own_count_of_frames_is_named(store, need, tmp_path):
     longer = mf.from_items([store[0] | {"mel": np.zeros((44, 80))}], frontend=store.frontend)
     with pytest.warns(mf.MelfeedWarning, match="drop or repeat the last frame.*c000"):
         mf.export(longer, tmp_path / "cuts", "lhotse")
+    (cut,) = need("lhotse").load_manifest(tmp_path / "cuts" / "cuts.jsonl.gz")
+    assert (len(cut.load_features()), len(cut.load_mel())) == (43, 44)
 
 
 def test_a_nemo_line(store, tmp_path):

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import melfeed as mf
-from melfeed.cli.options import Columns, Encoding, Format, Root, Source, opening, option
+from melfeed.cli.options import AllowCommands, Columns, Encoding, Format, Root, Source, opening, option
 
 
 def export(
@@ -20,6 +20,7 @@ def export(
     root: Root = None,
     columns: Columns = None,
     encoding: Encoding = None,
+    allow_commands: AllowCommands = False,
 ) -> None:
     """Write a corpus or a store in another tool's layout.
 
@@ -27,7 +28,7 @@ def export(
     Example:
       melfeed export LJSpeech-1.1 data/train --format kaldi
     """
-    corpus = mf.open(source, **opening(source_format, root, columns, encoding))
+    corpus = mf.open(source, **opening(source_format, root, columns, encoding, allow_commands))
     corpus = corpus if split is None else corpus.split(split)
     with warnings.catch_warnings(record=True) as notes:
         warnings.simplefilter("always", mf.MelfeedWarning)

@@ -45,7 +45,7 @@ class Clip(NamedTuple):
 
 def clip_of(job: Job, position: int, kinds: Collection[str]) -> Clip:
     """An utterance's audio, with all its channels, as a file of one of `kinds` or as a wav."""
-    column, row = job.table.columns["audio"], int(job.corpus.rows[position])
+    column, row = job.table.columns[job.audio[0]], int(job.corpus.rows[position])
     if not isinstance(column, AudioFiles):
         samples = column.sounds[row] if isinstance(column, Channels) else column.get(row)
         return _as_wav(Sound(samples, job.table.rate(row)))

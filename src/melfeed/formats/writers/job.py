@@ -1,5 +1,6 @@
 """What the writers share: the rows, their files' names, checks on text, and work on threads."""
 
+import io
 import json
 import re
 import unicodedata
@@ -37,7 +38,9 @@ class Job:
         self.dest, self.folder = dest, dest / ".unfinished"
         self.notes: dict[str, str] = {}
         columns = self.table.columns
-        self.audio = ["audio", "rate"] if isinstance(columns.get("audio"), Arrays) and "rate" in columns else []
+        # A recognition manifest's recordings are its input1. Parquet keeps every field under its own name.
+        sound = "audio" if "audio" in columns or format == "parquet" else "input1"
+        self.audio = [sound, "rate"] if isinstance(columns.get(sound), Arrays) and "rate" in columns else []
         others = [name for name in columns if name not in self.audio]
         self.arrays = [name for name in others if isinstance(columns[name], Arrays)]
         self.values = [name for name in others if name not in self.arrays]
@@ -99,8 +102,9 @@ class Job:
             file.writelines(f"{line}\n" for line in lines)
 
     def write_array(self, name: str, values: Array) -> None:
-        with open(f"{self.folder}/{name}", "xb") as file:  # noqa: PTH123  (a Path would cost as much as the write)
-            np.save(file, values)
+        np.save(content := io.BytesIO(), values)  # given a file, NumPy makes a dozen system calls
+        with open(f"{self.folder}/{name}", "xb", 4096) as file:  # noqa: PTH123  (a Path would cost as much)
+            file.write(content.getbuffer())
 
     def write_frontend(self, fields: Iterable[str]) -> None:
         """Keep what gives exported arrays their meaning: symbols, statistics and the preset."""

@@ -9,8 +9,8 @@ from melfeed.formats.writers.job import Job, file_names, to_json
 _FEATURES = ("mel", "feats", "input1")  # the first of these that the corpus has becomes the cuts' features
 _SUPERVISED = ("text", "speaker", "language", "gender")
 _RECOUNTED = (
-    "Lhotse counts a cut's frames from its duration, so it will drop or repeat the last frame of some {}s. "
-    "The files hold them as they are."
+    "Lhotse counts a cut's frames from its duration, so it will drop or repeat the last frame of some {0}s. "
+    "The files hold them as they are, and for a store `cut.load_{0}()` gives them so."
 )
 
 
@@ -38,7 +38,7 @@ def _grid(job: Job) -> _Grid | None:
     if not job.audio:
         job.note(f"The corpus does not say how far apart the frames of its {field} are. The cuts say 10 ms.")
         return _Grid(field, 160, 16000)
-    hop, samples = job.get("rate", 0) // 100, len(job.get("audio", 0))
+    hop, samples = job.get("rate", 0) // 100, len(job.get(job.audio[0], 0))
     return _Grid(field, hop, job.get("rate", 0)) if abs(samples - hop * len(job.get(field, 0))) <= 3 * hop else None
 
 
@@ -70,8 +70,9 @@ def write(job: Job, fields: list[str]) -> None:
         custom = {field: job.get(field, position) for field in job.values}
         for field in job.arrays:
             place, shape = stored(field, position)
+            if grid is None or field != grid.field or (job.audio and job.table.frontend.preset):
+                custom[field] = {**place, "shape": shape}  # for the features, a way to read them uncut
             if grid is None or field != grid.field:
-                custom[field] = {**place, "shape": shape}
                 continue
             cut.setdefault("duration", seconds := shape[0] * grid.hop / grid.rate)
             if (round(cut["duration"] * grid.rate) + grid.hop // 2) // grid.hop != shape[0]:
@@ -93,7 +94,7 @@ def write(job: Job, fields: list[str]) -> None:
         cut |= {"supervisions": [span | said], **({"custom": custom} if custom else {})}
         return to_json(cut | {"type": "MultiCut" if len(channels) > 1 else "MonoCut"})
 
-    job.subfolders(*job.audio[:1], *folders.values())
+    job.subfolders(*["audio"] * bool(job.audio), *folders.values())
     with (
         gzip.open(job.folder / "cuts.jsonl.gz", "xt", compresslevel=4, encoding="utf-8") as file,
         job.each(line, together=16) as lines,

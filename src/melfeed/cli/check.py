@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from melfeed.cli.options import Columns, Encoding, Format, Root, Source, opening, option
+from melfeed.cli.options import AllowCommands, Columns, Encoding, Format, Root, Source, opening, option
 
 if TYPE_CHECKING:
     from melfeed.corpus.findings import Finding
@@ -52,6 +52,7 @@ def check(
     root: Root = None,
     columns: Columns = None,
     encoding: Encoding = None,
+    allow_commands: AllowCommands = False,
 ) -> None:
     """List every problem in a corpus or a store.
 
@@ -65,7 +66,7 @@ def check(
     from melfeed.checks.rules import grouped
 
     settings = checking.settings_of(recipe, checking.alignments_at(alignments, tier, max_mismatch), subsampling)
-    corpus, problems = checking.opened(source, opening(format, root, columns, encoding))
+    corpus, problems = checking.opened(source, opening(format, root, columns, encoding, allow_commands))
     findings = checking.checked(corpus, problems, settings, threads, sys.stderr)
     if as_json:
         print("[", end="")

@@ -6,7 +6,7 @@ from typing import Any
 
 import melfeed as mf
 from melfeed.cli.check import SHOWN, Json, Recipe, printable
-from melfeed.cli.options import Columns, Encoding, Format, Root, Source, opening
+from melfeed.cli.options import AllowCommands, Columns, Encoding, Format, Root, Source, opening
 from melfeed.errors import listing
 
 
@@ -18,6 +18,7 @@ def info(
     root: Root = None,
     columns: Columns = None,
     encoding: Encoding = None,
+    allow_commands: AllowCommands = False,
 ) -> None:
     """Show the size, speakers, splits and fields of a corpus or a store.
 
@@ -25,7 +26,7 @@ def info(
     Example:
       melfeed info lj.melfeed
     """
-    summary = mf.info(mf.open(source, **opening(format, root, columns, encoding)), recipe)
+    summary = mf.info(mf.open(source, **opening(format, root, columns, encoding, allow_commands)), recipe)
     print(json.dumps(summary, indent=2) if as_json else "\n".join(printable(line.rstrip()) for line in _lines(summary)))
 
 

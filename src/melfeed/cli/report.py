@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from melfeed.cli.check import Alignments, Recipe, Subsampling, Tier, printable
-from melfeed.cli.options import Columns, Encoding, Format, Root, Source, opening
+from melfeed.cli.options import AllowCommands, Columns, Encoding, Format, Root, Source, opening
 
 
 def report(
@@ -23,6 +23,7 @@ def report(
     root: Root = None,
     columns: Columns = None,
     encoding: Encoding = None,
+    allow_commands: AllowCommands = False,
 ) -> None:
     """Write one HTML page to look at a corpus, and listen to it.
 
@@ -32,7 +33,7 @@ def report(
     """
     from melfeed.report import write_report
 
-    options = opening(format, root, columns, encoding)
+    options = opening(format, root, columns, encoding, allow_commands)
     file = write_report(
         source, output, recipe, alignments=alignments, tier=tier, subsampling=subsampling, output=sys.stderr, **options
     )

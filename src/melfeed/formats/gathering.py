@@ -73,8 +73,9 @@ class _Growing:
     def _spell(self) -> None:
         self._bytes = self._bytes or bytearray()
         for block in map(as_text, self._blocks):
-            _, offsets, data = block.buffers()
-            bounds = np.frombuffer(offsets, np.int64, len(block) + 1, 8 * block.offset)
+            filled = block.fill_null("") if block.null_count else block  # a missing value may still take up bytes
+            _, offsets, data = filled.buffers()
+            bounds = np.frombuffer(offsets, np.int64, len(block) + 1, 8 * filled.offset)
             self._bytes += memoryview(data or b"")[bounds[0] : bounds[-1]]
             sizes = np.diff(bounds).astype(np.int32)
             if block.null_count:

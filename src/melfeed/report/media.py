@@ -66,4 +66,5 @@ def griffin_lim(mel: Array, grid: Preset) -> Array:
         ahead, before = heard + _MOMENTUM * (heard - before), heard
         spectrum = ahead * (magnitude / np.maximum(abs(ahead), 1e-12))
     samples: Array = lfilter([1], [1, -grid.preemphasis], samples_of(spectrum)[max(0, grid.padding) :])
-    return (samples * (0.7 / max(peak_of(samples), 1e-12))).astype(np.float32)
+    samples *= 0.7 / max(peak_of(samples), 1e-12)
+    return samples.astype(np.float32)

@@ -57,7 +57,7 @@ def griffin_lim(mel: Array, grid: Preset) -> Array:
 
     def samples_of(spectrum: Array) -> Array:
         frames = irfft(spectrum, grid.n_fft)[:, : grid.win_length] * window
-        return (np.bincount(places.ravel(), frames.ravel()) / overlap).astype(np.float32)
+        return np.array(np.bincount(places.ravel(), frames.ravel()) / overlap, np.float32)
 
     angles = np.random.default_rng(0).uniform(0, 2 * np.pi, magnitude.shape)
     spectrum = before = (magnitude * np.exp(1j * angles)).astype(np.complex64)
@@ -65,6 +65,6 @@ def griffin_lim(mel: Array, grid: Preset) -> Array:
         heard = rfft(samples_of(spectrum)[places] * window, grid.n_fft)
         ahead, before = heard + _MOMENTUM * (heard - before), heard
         spectrum = ahead * (magnitude / np.maximum(abs(ahead), 1e-12))
-    samples: Array = lfilter([1], [1, -grid.preemphasis], samples_of(spectrum)[max(0, grid.padding) :])
+    samples = np.array(lfilter([1], [1, -grid.preemphasis], samples_of(spectrum)[max(0, grid.padding) :]), np.float32)
     samples *= 0.7 / max(peak_of(samples), 1e-12)
-    return samples.astype(np.float32)
+    return samples

@@ -2,7 +2,8 @@
 
 python benchmarks/opening.py [--count N] [--peer-count N] [LAYOUT...]
 
-Each opening runs in a new process, after its imports. Memory is the growth of that process's peak resident size.
+Each opening runs in a new process, after a manifest of ten utterances has brought in all imports.
+Memory is the growth of that process's peak resident size.
 With a smaller --peer-count, Lhotse's figures are scaled up in proportion, and the table says so.
 Lhotse has no reader of NeMo manifests, so its cuts are made from each line's stated duration, with no file opened.
 """
@@ -80,6 +81,8 @@ def peak_megabytes():
 
 def measure(who, layout, path):
     load = opener(who, layout)
+    with tempfile.TemporaryDirectory() as folder:
+        load(write(layout, Path(folder, "small"), 10))
     before, start = peak_megabytes(), time.perf_counter()
     loaded = load(path)
     seconds = time.perf_counter() - start

@@ -53,7 +53,8 @@ def corpus_reader(layout):
     return read
 
 
-GRID = 'File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n1\n<exists>\n1\n"IntervalTier"\n"p"\n0\n1\n1\n0\n1\n"a"\n'
+GRID = 'File type = "ooTextFile"\nObject class = "TextGrid"\n'
+GRID += '\n0\n1\n<exists>\n1\n"IntervalTier"\n"p"\n0\n1\n1\n0\n1\n"a"\n'
 SAMPLES = {
     "nemo.json": (corpus_reader("nemo"), f"{json.dumps(ROW)}\n{json.dumps(ROW | {'offset': 2})}\n".encode()),
     "cuts.jsonl": (corpus_reader("lhotse"), f"{json.dumps(CUT)}\n{json.dumps(CUT | {'id': 'd'})}\n".encode()),

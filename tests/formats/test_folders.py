@@ -9,6 +9,7 @@ import pytest
 import soundfile
 
 import melfeed as mf
+from melfeed import formats
 
 SAMPLES = np.arange(-400, 400, dtype=np.float32) / 32768
 
@@ -116,6 +117,13 @@ def test_two_layouts_or_none_are_named(tmp_path):
     with pytest.raises(mf.MelfeedError, match="several layouts: kaldi, nemo"):
         mf.open(tmp_path)
     assert mf.open(tmp_path, format="nemo").ids == ["a"]
+
+
+def test_no_golden_corpus_is_ambiguous_or_taken_for_a_general_layout(golden):
+    general = {"kaldi", "nemo", "lhotse", "wenet", "webdataset", "commonvoice", "table", "audiofolder"}
+    folders = [home for kind in ("asr", "mtts", "singing") for home in golden.glob(f"{kind}_*/corpus")]
+    assert len(folders) > 15
+    assert general.isdisjoint(formats._recognised(folder)[0] for folder in folders)
 
 
 PLUGIN = """

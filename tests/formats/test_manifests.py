@@ -115,12 +115,15 @@ def test_prepare_takes_a_channel_of_a_segment_and_sees_each_change(home, entry):
 
 
 def test_prepare_cuts_a_long_segment_within_its_own_times(home):
-    files(home, wav_scp="r a b.wav\n", segments="u r 1 3\n")
+    seconds = np.arange(3 * RATE) / RATE
+    rising = np.sin(2 * np.pi * (120 + 20 * seconds) * seconds).astype(np.float32) / 2
+    soundfile.write(home / "song.wav", rising, RATE, "FLOAT")
+    files(home, wav_scp="r song.wav\n", segments="u r 1 3\n")
     (home / "labels").mkdir()
     files(home / "labels", u_lab="0 8000000 a\n8000000 12000000 sil\n12000000 20000000 b\n")
     options = {"recipe": "fastspeech2", "alignments": home / "labels", "max_seconds": 1.5, "quiet": True}
     found = mf.prepare(mf.open(home), home.with_name(f"{home.name}.store"), **options)
-    plain = mf.from_items([{"id": "u", "audio": LEFT[8000:].copy(), "rate": RATE}])
+    plain = mf.from_items([{"id": "u", "audio": rising[8000:], "rate": RATE}])
     assert found.ids == ["u_000", "u_001"]
     for item, expected in zip(found, mf.prepare(plain, home / "plain", **options), strict=True):
         np.testing.assert_array_equal(item["mel"], expected["mel"])
@@ -200,6 +203,7 @@ def test_a_cut_is_the_audio_that_its_text_covers(home):
     [
         (cut("c", (0, 1), (1, 1)), "2 supervisions"),
         (cut("c", (-1, 2)), "says more than its audio"),
+        (cut(supervisions=[{"start": 0, "duration": 2}]), "supervision has no text"),
         ({"id": "c", "tracks": [], "type": "MixedCut"}, "its type is MixedCut"),
         (cut(transforms=[{"name": "Speed"}]), "transforms .*Speed"),
         (cut(recording={"sources": [{"type": "command", "channels": [0], "source": "ls"}]}), "type 'command'"),
@@ -208,7 +212,7 @@ def test_a_cut_is_the_audio_that_its_text_covers(home):
 )
 def test_other_cuts_are_refused_by_name(home, record, message):
     with pytest.raises(mf.MelfeedError, match=f"line 2: c: .*{message}"):
-        mf.open(lines(home, cut("good"), record))
+        mf.open(lines(home, cut("good", (0, 2)), record))
 
 
 @pytest.mark.parametrize("writer", ["NumpyFilesWriter", "LilcomFilesWriter", "LilcomChunkyWriter", "NumpyHdf5Writer"])

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from melfeed.corpus.columns import Texts, offsets_of
+from melfeed.corpus.columns import Texts
 from melfeed.corpus.padding import Integers
 from melfeed.errors import DataError
 from melfeed.io.lines import text_blocks
@@ -62,7 +62,7 @@ class _Growing:
         self.count = 0
         self._blocks: list[Arrow] = []
         self._bytes: bytearray | None = None
-        self._sizes: list[Any] = []  # -1 for a missing value
+        self._offsets, self._valid = bytearray(8), bytearray()
 
     def add(self, block: Arrow) -> None:
         self.count += len(block)
@@ -76,11 +76,9 @@ class _Growing:
             filled = block.fill_null("") if block.null_count else block  # a missing value may still take up bytes
             _, offsets, data = filled.buffers()
             bounds = np.frombuffer(offsets, np.int64, len(block) + 1, 8 * filled.offset)
+            self._offsets += (bounds[1:] - bounds[0] + len(self._bytes)).data
             self._bytes += memoryview(data or b"")[bounds[0] : bounds[-1]]
-            sizes = np.diff(bounds).astype(np.int32)
-            if block.null_count:
-                sizes[numpy(block.is_null())] = -1
-            self._sizes.append(sizes)
+            self._valid += numpy(block.is_valid()).data
         self._blocks.clear()
 
     def finish(self) -> Arrow:
@@ -90,15 +88,14 @@ class _Growing:
                 return pa.concat_tables(tables, promote_options="permissive")[0].combine_chunks()
             except pa.ArrowException:  # values of several kinds
                 self._spell()
-        sizes = np.concatenate(self._sizes)
-        valid = pa.py_buffer(np.packbits(sizes >= 0, bitorder="little")) if sizes.min() < 0 else None
-        buffers = [valid, pa.py_buffer(offsets_of(sizes.clip(0))), pa.py_buffer(self._bytes)]
+        valid = pa.py_buffer(np.packbits(np.frombuffer(self._valid, bool), bitorder="little"))
+        buffers = [valid if 0 in self._valid else None, pa.py_buffer(self._offsets), pa.py_buffer(self._bytes)]
         return pa.Array.from_buffers(TEXT, self.count, buffers)
 
 
 def gathered(file: Path, blocks: Iterable[Block]) -> tuple[Integers, dict[str, Arrow]]:
     """The blocks end to end. A column that some of them lack has missing values there."""
-    numbers, count = [np.empty(0, np.int32)], 0
+    numbers, count = bytearray(), 0
     growing: dict[str, _Growing] = {}
     for lines, columns in blocks:
         if not len(lines):
@@ -109,9 +106,11 @@ def gathered(file: Path, blocks: Iterable[Block]) -> tuple[Integers, dict[str, A
                 column.add(pa.nulls(count - column.count))
             column.add(columns[name] if name in columns else pa.nulls(len(lines)))
         check_width(file, int(lines[-1]), len(growing))
-        numbers.append(lines.astype(np.int32))
+        numbers += lines.astype(np.int32).data
         count += len(lines)
-    return np.concatenate(numbers), {name: growing.pop(name).finish() for name in list(growing)}
+    whole = {name: growing.pop(name).finish() for name in list(growing)}
+    pa.default_memory_pool().release_unused()  # Arrow would keep the blocks' memory, which NumPy cannot reuse
+    return np.frombuffer(numbers, np.int32), whole
 
 
 def check_width(file: Path, line: int, count: int) -> None:

@@ -38,7 +38,7 @@ def read(
         raise OptionError(f"allow_commands={allow_commands!r} must be True or False.")
     folder = path if path.is_dir() else path.parent
     wavs, feats = (folder / name if (folder / name).is_file() else None for name in _LISTS)
-    recordings = wavs and _recordings(wavs, problems, encoding, allow_commands, feats is not None)
+    recordings = _recordings(wavs, problems, encoding, allow_commands, feats is not None) if wavs else None
     sources, parts, features = None, None, None
     if recordings is None:
         if feats is None:
@@ -49,7 +49,8 @@ def read(
         sheet, sources, parts = _segments(folder / "segments", recordings, encoding)
     else:
         sheet = recordings
-    locations = recordings and recordings.texts("path")
+    locations = None if recordings is None else recordings.texts("path")
+    del recordings  # its ids may be as large as the utterances'
     if features is None and feats is not None:
         features = joined(sheet, feats, encoding)
     _add_fields(sheet, folder, encoding)

@@ -19,7 +19,8 @@ def keyed(file: Path, problems: Problems, encoding: str, *names: str) -> Sheet:
     def blocks() -> Iterator[Block]:
         for numbers, lines in line_blocks(file, encoding):
             words = pc.utf8_split_whitespace(lines, max_splits=len(names))
-            yield numbers, {name: element(words, place) for place, name in enumerate(("id", *names))}
+            columns = {name: element(words, place) for place, name in enumerate(("id", *names))}
+            yield numbers, {name: cells for name, cells in columns.items() if cells.null_count < len(cells)}
 
     sheet = Sheet(file, problems, blocks())
     sheet.identify(sheet.texts("id"))

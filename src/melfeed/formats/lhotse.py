@@ -79,6 +79,9 @@ def _supervised(sheet: Sheet) -> tuple[Array, Array]:
     counts = sheet.numbers("supervisions#")
     remedy = "Make a cut of each with CutSet.trim_to_supervisions(keep_overlapping=False)."
     sheet.refuse(counts > 1, lambda row: f"it has {counts[row]:.0f} supervisions, so no one text. {remedy}")
+    if (texts := sheet.columns.get("supervisions.0.text")) is not None:
+        lacking = (counts == 1) & numpy(texts.is_null())
+        sheet.refuse(lacking, lambda _: "its supervision has no text, though others have. Give it one.")
     inner = np.nan_to_num(sheet.numbers("supervisions.0.start", least=-1e9))
     spoken = sheet.numbers("supervisions.0.duration")
     sheet.refuse(

@@ -32,7 +32,8 @@ def read(path: Path, root: Path | None, problems: Problems, *, encoding: str = "
     paths = sheet.texts("audio_filepath", needed=True)
     starts, durations = sheet.numbers("offset"), sheet.numbers("duration")
     sheet.identify_by(paths, starts)
-    ends = np.nan_to_num(starts) + np.where(durations > 0, durations, np.nan)  # to NeMo, 0 means all the rest
+    ends = np.where(durations > 0, durations, np.nan)  # to NeMo, 0 means all the rest
+    np.add(ends, starts, out=ends, where=starts > 0)
     parts = sheet.parts(starts, ends)
     return sheet.table(paths, paths_near(file.parent, root), parts, source=path if path.is_dir() else None)
 

@@ -101,6 +101,8 @@ class Sheet:
         self.refuse(blank(ids), lambda _: "the id is empty. Give the utterance one.")
         self.ids = ids
         later, earlier = repeats(ids)
+        if not len(later):
+            return
         firsts = np.full(len(self), -1, np.int32)
         firsts[later] = earlier
 
@@ -127,7 +129,7 @@ class Sheet:
 
     def parts(self, starts: Array, ends: Array, channels: Array | None = None) -> Parts:
         self.refuse(
-            ends <= np.nan_to_num(starts),
+            (ends <= starts) | (ends <= 0),
             lambda row: f"it runs from {np.nan_to_num(starts[row]):g} s to {ends[row]:g} s. Let it end later.",
         )
         return Parts(starts, ends, channels)
@@ -156,6 +158,8 @@ class Sheet:
         ids = texts_of(kept(self.ids, rows))
         columns: dict[str, Column] = {}
         for name, values in self.columns.items():
+            if name.startswith("column_") and blank(as_text(values)).all():  # a spreadsheet's spare separators
+                continue
             field = re.sub(r"\W+", "_", name).strip("_") or "column"
             if field in _OWN or (field in _ARRAYS and not pa.types.is_list(values.type)):
                 field = f"stated_{field}"
@@ -184,7 +188,7 @@ def kept(values: Arrow, rows: Integers | None) -> Arrow:
 
 
 def blank(texts: Arrow) -> Array:
-    return ~(numpy(pc.binary_length(texts)) > 0)  # type: ignore[no-any-return]
+    return numpy(pc.equal(texts, pa.scalar("", TEXT)).fill_null(True))  # type: ignore[no-any-return]
 
 
 def matches(texts: Arrow, pattern: str) -> Array:

@@ -77,9 +77,7 @@ def named_table(sheet: Sheet, path: Path, root: Path | None, *, untyped: bool = 
             parts = sheet.parts(np.nan_to_num(starts), ends)
         sheet.identify_by(paths, starts)
     for name, values in list(sheet.columns.items()) if untyped else ():
-        if name.startswith("column_") and blank(values).all():
-            del sheet.columns[name]
-        elif name not in ("text", "split", "category") and not (name == "speaker" and blank(values).any()):
+        if name not in ("text", "split", "category") and not (name == "speaker" and blank(values).any()):
             sheet.columns[name] = typed(values)
     folder = sheet.file.parent
     return sheet.table(paths, paths_near(folder, root), parts, source=path if path.is_dir() else None)
@@ -96,6 +94,8 @@ def _manifests(path: Path) -> list[Path]:
 
 def _fits(file: Path, keys: Sequence[str] = _KEYS) -> bool:
     if (start := head(file)).startswith(("{", "[")):
+        if has_keys(file, "utt", "input|output"):  # a manifest for `asr`, whose arrays would pass for text here
+            return False
         return has_keys(file, f"(?i:{'|'.join(keys)})") and file.name.endswith(JSON_SUFFIXES)
     header = header_in(start.split("\n"), lambda names: not set(names).isdisjoint(keys))
     return header is not None and (len(header[2]) > 1 or file.name.endswith(_SUFFIXES))

@@ -88,7 +88,7 @@ def checked(
     with progress_bar(len(corpus), output) as advance:
         findings = findings_of(Corpus(table, corpus.rows), settings, workers, advance)
     textual = {finding.id for finding in findings if finding.rule in _ABOUT_TEXT}
-    lines = {name: (str(file), line) for (file, name), line in problems._first_lines.items() if name in textual}
+    lines = problems.places(textual)
     for position, finding in enumerate(findings):
         if finding.rule in _ABOUT_TEXT and finding.id in lines:
             findings[position] = replace(finding, file=lines[finding.id][0], line=lines[finding.id][1])

@@ -38,7 +38,13 @@ def recognise(path: Path) -> bool:
     first, bar, _ = first_line(path).partition("|")
     if not bar:
         return path.name == "metadata.csv" and not table.lists_audio(path)
-    return path.suffix not in _OTHERS and not first.startswith(("{", "[")) and not first.strip().endswith(".npy")
+    binary = re.search(r"[\x01-\x08\x0e-\x1f]", first)
+    return (
+        not binary
+        and path.suffix not in _OTHERS
+        and not first.startswith(("{", "["))
+        and not first.strip().endswith(".npy")
+    )
 
 
 def read(
@@ -150,5 +156,7 @@ class _Finder:
         name = self.names.get(row)
         if name.lower().endswith(_SUFFIXES):
             return self.paths.resolve(name)
+        if os.access(usual := self.paths.likeliest(name + _SUFFIXES[0]), os.F_OK):
+            return usual
         candidates = (self.paths.resolve(name + suffix) for suffix in _SUFFIXES)
-        return next(filter(os.path.exists, candidates), None) or self.paths.likeliest(name + _SUFFIXES[0])
+        return next(filter(os.path.exists, candidates), None) or usual

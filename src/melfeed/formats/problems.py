@@ -1,5 +1,6 @@
 """What a reader finds wrong with a manifest."""
 
+from collections.abc import Set
 from pathlib import Path
 
 from melfeed.corpus.findings import MALFORMED, Finding
@@ -35,6 +36,10 @@ class Problems:
             self._first_lines[file, utterance] = line
             return True
         return False
+
+    def places(self, utterances: Set[str]) -> dict[str, tuple[str, int | None]]:
+        """The file and line of each of these utterances, where the reader noted them."""
+        return {name: (str(file), line) for (file, name), line in self._first_lines.items() if name in utterances}
 
     def raise_any(self) -> None:
         if self.findings:

@@ -16,6 +16,7 @@ from melfeed.io.files import StrPath, cut_short, unreadable
 from melfeed.io.wav import WavLayout, wav_layout
 from melfeed.options import whole
 
+_SMALL_BYTES = 8 * 2**20
 _FULL_SCALE = 32768
 _MOST_OVERSHOOT = 16.0  # lossy codecs and mixes pass 1 a little; beyond this the file is on another scale
 _SAMPLES_PER_BYTE = 64  # more than speech codecs reach, so one read is enough, yet a bound on a wrong header
@@ -67,19 +68,17 @@ def read_audio(
         raise unknown_choice("dtype", dtype, ("float32", "int16"))
     start = whole("start", start, 0)
     stop = None if stop is None else whole("stop", stop, start + 1)
-    with _opened(source, name) as recording:
+    with _opened(source, name, at_once=not start and stop is None) as recording:
         if (wav := recording.wav) is None or not wav.plain:
             with _decoder(recording) as decoder:
                 return Sound(_decode_part(decoder, recording, dtype, start, stop), decoder.samplerate)
         length = _part_length(recording.name, _plain_length(wav, recording.name), start, stop)
-        samples = np.empty(length if wav.channels == 1 else (length, wav.channels), "<i2")
         recording.file.seek(wav.offset + 2 * wav.channels * start)
-        present = recording.file.readinto(samples)  # type: ignore[attr-defined]
-    if present < samples.nbytes:
-        raise cut_short(recording.name, samples.nbytes, present, "bytes of samples")
-    if dtype == "int16":
-        return Sound(samples, wav.rate)
-    return Sound(np.multiply(samples, np.float32(1 / _FULL_SCALE)), wav.rate)
+        content = recording.file.read(size := 2 * wav.channels * length)
+    if len(content) < size:
+        raise cut_short(recording.name, size, len(content), "bytes of samples")
+    samples = np.frombuffer(content, "<i2").reshape(length if wav.channels == 1 else (length, wav.channels))
+    return Sound(samples.copy() if dtype == "int16" else np.multiply(samples, np.float32(1 / _FULL_SCALE)), wav.rate)
 
 
 def audio_info(source: StrPath | bytes, *, name: str | None = None) -> AudioInfo:
@@ -100,12 +99,12 @@ def audio_info(source: StrPath | bytes, *, name: str | None = None) -> AudioInfo
 
 
 @contextmanager
-def _opened(source: StrPath | bytes, name: str | None) -> Iterator[_Recording]:
+def _opened(source: StrPath | bytes, name: str | None, *, at_once: bool = False) -> Iterator[_Recording]:
     name = name or (f"audio of {len(source):,} bytes" if isinstance(source, bytes) else os.fspath(source))
     try:
-        # A stated buffer size spares a system call, and each of those hands the GIL over.
-        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb", 4096) as file:  # noqa: PTH123
-            size = len(source) if isinstance(source, bytes) else os.fstat(file.fileno()).st_size
+        content = source if isinstance(source, bytes) else _small_wav(source) if at_once else None
+        with open(source, "rb", 4096) if content is None else io.BytesIO(content) as file:  # noqa: PTH123
+            size = os.fstat(file.fileno()).st_size if content is None else len(content)
             if not size:
                 raise _no_samples(name)
             yield _Recording(source, name, file, size, wav_layout(file, size, name))
@@ -116,6 +115,18 @@ def _opened(source: StrPath | bytes, name: str | None) -> Iterator[_Recording]:
         ) from None
     except (OSError, ValueError) as error:
         raise unreadable(name, error) from None
+
+
+def _small_wav(path: StrPath) -> bytes | None:
+    """A wav's bytes in the fewest system calls, since each hands the GIL over. None for any other file."""
+    if not os.fspath(path).endswith(".wav"):
+        return None
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        size = os.fstat(descriptor).st_size
+        return os.pread(descriptor, size, 0) if size <= _SMALL_BYTES else None
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager

@@ -115,6 +115,8 @@ def test_tables_of_lengths(data):
         ("lhotse/test/fixtures/mini_librispeech", "shell command"),
         ("lhotse/test/fixtures/libri/cuts_multi.json", "8ch.wav: no such file"),
         ("nemo_an4/data/an4/train_manifest.json", "no such file"),
+        ("lhotse/test/fixtures/libri/audio.json", "not cuts"),
+        ("lhotse/test/fixtures/mini_librispeech/lhotse/supervisions.jsonl.gz", "not cuts"),
         ("librispeech_lengths", "several manifests"),
         *[(name, "no layout") for name in ("ctm", "kaldi_io", "ljspeech_mfa", "pjs_labels")],
     ],

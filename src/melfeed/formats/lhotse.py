@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from melfeed.corpus.columns import Column, Texts
 from melfeed.corpus.padding import Array, Integers
 from melfeed.corpus.table import Table
-from melfeed.errors import MelfeedWarning
+from melfeed.errors import MelfeedWarning, OptionError
+from melfeed.formats import table
 from melfeed.formats.gathering import TEXT, Arrow, Block, as_text, numpy
 from melfeed.formats.json_blocks import json_blocks
 from melfeed.formats.lhotse_features import features_of
@@ -34,10 +35,15 @@ _TOLERANCE = 2e-3  # seconds; Lhotse allows half as much at each end
 
 
 def recognise(path: Path) -> bool:
-    return bool(_manifests(path))
+    return bool(_manifests(path)) or _is_part(path)
 
 
 def read(path: Path, root: Path | None, problems: Problems, *, encoding: str = "utf-8") -> Table:
+    if _is_part(path) and not _manifests(path):
+        raise OptionError(
+            f"{path} lists recordings or supervisions, not cuts. Join the two with CutSet.from_manifests, then "
+            "trim_to_supervisions, and open that."
+        )
     file = only_manifest(path, _manifests(path), "manifest of cuts")
     sheet = Sheet(file, problems, _narrowed(json_blocks(file, problems, encoding, _SPREAD)))
     sheet.identify(sheet.texts("id"))
@@ -71,6 +77,12 @@ def read(path: Path, root: Path | None, problems: Problems, *, encoding: str = "
 
 def _manifests(path: Path) -> list[Path]:
     return manifests(path, JSON_SUFFIXES, lambda file: has_keys(file, "id", "supervisions|tracks|feat_value"))
+
+
+def _is_part(file: Path) -> bool:
+    """Whether it is one of the manifests from which cuts are made."""
+    supervisions = has_keys(file, "id", "recording_id", "start", "channel") and not table.lists_audio(file)
+    return supervisions or has_keys(file, "id", "sources", "num_samples")
 
 
 def _supervised(sheet: Sheet) -> tuple[Array, Array]:

@@ -87,7 +87,9 @@ def tensors_in_ram(folder, threads):
 
     def collate(rows):
         batch = {name: pad_sequence([held[row][name] for row in rows], batch_first=True) for name in FIELDS}
-        return batch | {f"{name}_lengths": torch.tensor([len(held[r][name]) for r in rows]) for name in ("tokens", "mel")}
+        return batch | {
+            f"{name}_lengths": torch.tensor([len(held[r][name]) for r in rows]) for name in ("tokens", "mel")
+        }
 
     return lambda: drain(map(collate, batches))
 
@@ -134,7 +136,10 @@ def lhotse(folder, workers):
         name, seconds = f"LJ{number:05d}", frames * shift
         features = Features("mel", frames, 80, shift, 22050, 0, seconds, "numpy_files", str(folder), f"{name}-mel.npy")
         cuts.append(MonoCut(name, 0, seconds, 0, features=features))
-    batches, strategy = [CutSet.from_cuts(cuts[row] for row in rows) for rows in sorted_batches()], PrecomputedFeatures()
+    batches, strategy = (
+        [CutSet.from_cuts(cuts[row] for row in rows) for rows in sorted_batches()],
+        PrecomputedFeatures(),
+    )
 
     class Batches(torch.utils.data.Dataset):
         def __len__(self):
@@ -188,7 +193,14 @@ def main():
             results[name] = min(runs, key=lambda run: run[1])
     count, raw, normalising = len(lengths()[0]), results["melfeed"][1], results["melfeed, normalising"][1]
     rows = [
-        [name, f"{count / best:,.0f}", f"{best / raw:.2f}", f"{best / normalising:.2f}", f"{first:.2f}", f"{memory:,.0f}"]
+        [
+            name,
+            f"{count / best:,.0f}",
+            f"{best / raw:.2f}",
+            f"{best / normalising:.2f}",
+            f"{first:.2f}",
+            f"{memory:,.0f}",
+        ]
         for name, (first, best, memory) in results.items()
     ]
     header = ["way", "utterances/s", "melfeed's speed to it", "when normalising", "first epoch, s", "private MB"]

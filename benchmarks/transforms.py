@@ -82,9 +82,7 @@ def from_samples(pool, clips):
                 f"{seconds[1] / seconds[2]:.1f}",
             ]
         )
-    table(
-        "Training chains on LJSpeech clips, times real time", ["chain", "1 thread", "2 threads", "gain"], rows
-    )
+    table("Training chains on LJSpeech clips, times real time", ["chain", "1 thread", "2 threads", "gain"], rows)
 
 
 def main():

@@ -73,9 +73,7 @@ def test_T6_a_mask_has_one_uniform_width_that_fits_and_a_uniform_place(step, axi
 
 
 def test_masks_are_independent():
-    covered = [
-        (result == 0).all(axis=1).sum() for result in draws([{"type": "time_mask", "T": 2}], FRAMES, 2000)
-    ]
+    covered = [(result == 0).all(axis=1).sum() for result in draws([{"type": "time_mask", "T": 2}], FRAMES, 2000)]
     np.testing.assert_allclose(np.bincount(covered) / 2000, [0.25, 0.5, 0.25], atol=0.03)
 
 
@@ -159,9 +157,7 @@ def test_keyed_statistics(tmp_path, need):
         file["ann"], file["bo"] = sums(FRAMES), sums(FRAMES + 1)
     (tmp_path / "spk2utt").write_text("ann u1 u2\nbo u3\ncy u4\n")
     step = {"type": "cmvn", "stats": "stats.h5", "filetype": "hdf5"}
-    by_utterance, by_speaker = (
-        pipeline([step | more], root=tmp_path) for more in ({}, {"spk2utt": "spk2utt"})
-    )
+    by_utterance, by_speaker = (pipeline([step | more], root=tmp_path) for more in ({}, {"spk2utt": "spk2utt"}))
     assert by_utterance(FRAMES, utterance="bo").mean() == pytest.approx(-1)
     assert by_speaker(FRAMES, utterance="u3").mean() == pytest.approx(-1)
     assert by_speaker(FRAMES, utterance="u2").mean() == pytest.approx(0, abs=1e-6)

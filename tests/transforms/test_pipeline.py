@@ -93,9 +93,7 @@ def test_T8_augmentations_do_nothing_unless_told_to_train(name):
     assert pipeline([{"type": name}])(FRAMES) is FRAMES
 
 
-@pytest.mark.parametrize(
-    "name", ["os:system", "melfeed.transforms.step:Step", "collections.OrderedDict", [1]]
-)
+@pytest.mark.parametrize("name", ["os:system", "melfeed.transforms.step:Step", "collections.OrderedDict", [1]])
 def test_T9_only_registered_types_can_be_named(name):
     with pytest.raises(OptionError, match="is not known"):
         pipeline([{"type": name}])

@@ -51,9 +51,7 @@ def test_T2_the_band_limits_and_the_floor_are_honoured(name, need):
     steps = [{"type": "fbank", "n_shift": 40, "eps": 0.01, **BANDS}]
     if name == "stft2fbank":
         steps = [{"type": "stft", "n_fft": 128, "n_shift": 40}, {"type": name, "eps": 0.01, **BANDS}]
-    np.testing.assert_allclose(
-        pipeline(steps)(x), np.log10(bands.clip(min=0.01)).transpose(2, 0, 1), atol=1e-4
-    )
+    np.testing.assert_allclose(pipeline(steps)(x), np.log10(bands.clip(min=0.01)).transpose(2, 0, 1), atol=1e-4)
 
 
 def test_T8_one_frame_keeps_its_axis():

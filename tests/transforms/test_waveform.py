@@ -77,9 +77,7 @@ def test_ratios_from_a_file(tmp_path):
     assert [len(speed(TONE, utterance=name, train=True)) for name in ("slow", "fast")] == [16000, 4000]
     assert speed.max_length([8000], train=True) == 16000
     np.testing.assert_allclose(volume(TONE, utterance="fast", train=True), TONE * 10**0.1, rtol=1e-6)
-    assert rms(noise(TONE, utterance="fast", train=True) - TONE) == pytest.approx(
-        rms(TONE) * 10**0.1, rel=1e-5
-    )  # T4
+    assert rms(noise(TONE, utterance="fast", train=True) - TONE) == pytest.approx(rms(TONE) * 10**0.1, rel=1e-5)  # T4
     with pytest.raises(DataError, match="ratios has no entry for utterance='other'"):
         speed(TONE, utterance="other", train=True)
 
@@ -100,9 +98,7 @@ def test_white_noise_is_gaussian_at_a_uniform_level():
 
 @pytest.mark.parametrize("filetype", ["list", "sound.hdf5"])
 def test_T4_recorded_noise_is_cropped_or_wrapped(filetype, tmp_path, need):
-    ramps = {
-        name: np.arange(1, count + 1, dtype=np.int16) for name, count in {"a": 13, "b": 10, "c": 4}.items()
-    }
+    ramps = {name: np.arange(1, count + 1, dtype=np.int16) for name, count in {"a": 13, "b": 10, "c": 4}.items()}
     table = sounds(tmp_path, filetype, ramps, need)
     step = {"type": "noise_injection", "utt2noise": table, "filetype": filetype, "lower": 0, "upper": 0}
     chain = pickle.loads(pickle.dumps(pipeline([step])))

@@ -70,9 +70,7 @@ def _show(loader: mf.Loader) -> None:
         shown = f"{value.shape!s:<14} {value.dtype}" if isinstance(value, np.ndarray) else f"{value[:2]} ..."
         print(f"  {key:<15} {shown}")
     padding = loader.padding
-    print(
-        f"  {len(loader)} batches, padding {padding['frames']:.1%} of frames and {padding['tokens']:.1%} of tokens"
-    )
+    print(f"  {len(loader)} batches, padding {padding['frames']:.1%} of frames and {padding['tokens']:.1%} of tokens")
     utterances, started = 0, time.perf_counter()
     while (seconds := time.perf_counter() - started) < 0.5:
         utterances += sum(len(batch["ids"]) for batch in loader)

@@ -90,9 +90,7 @@ def sqrt(_: Any, value: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(_VECTOR, [_VECTOR])
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f32"), args
-        )
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f32"), args)
 
     return _lanes(_lanes), emit
 
@@ -113,19 +111,13 @@ def transpose(_: Any, source: Any, at: Any, stride: Any, target: Any, to: Any, t
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def row(kind: Any, array: Any, first: Any, step: Any, index: int) -> Any:
-            return _address(
-                context, builder, kind, array, builder.add(first, builder.mul(step, step.type(index)))
-            )
+            return _address(context, builder, kind, array, builder.add(first, builder.mul(step, step.type(index))))
 
         half = LANES // 2
         zips = [_INDICES([start + i // 2 + i % 2 * LANES for i in range(LANES)]) for start in (0, half)]
         rows = [builder.load(row(source, args[0], args[1], args[2], i), align=4) for i in range(LANES)]
-        for _ in range(
-            LANES.bit_length() - 1
-        ):  # each perfect shuffle moves one bit from the row to the column
-            rows = [
-                builder.shuffle_vector(rows[i], rows[i + half], mask) for i in range(half) for mask in zips
-            ]
+        for _ in range(LANES.bit_length() - 1):  # each perfect shuffle moves one bit from the row to the column
+            rows = [builder.shuffle_vector(rows[i], rows[i + half], mask) for i in range(half) for mask in zips]
         for i, values in enumerate(rows):
             builder.store(values, row(target, args[3], args[4], args[5], i), align=4)
         return context.get_dummy_value()

@@ -14,9 +14,7 @@ def resampled_length(count: int, rate: float, target: float) -> int:
     return int(count * target / rate + 0.5)
 
 
-def resample(
-    samples: NDArray[np.float32], rate: float, target: float, *, quality: str = "HQ"
-) -> NDArray[np.float32]:
+def resample(samples: NDArray[np.float32], rate: float, target: float, *, quality: str = "HQ") -> NDArray[np.float32]:
     """Resample along the first axis with soxr. At equal rates the same array comes back.
 
     >>> resample(np.zeros(480, np.float32), 48000, 16000).shape

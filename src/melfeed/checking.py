@@ -6,9 +6,10 @@ from typing import Any, TextIO
 
 from melfeed import formats
 from melfeed.checks.examining import Settings, implied
+from melfeed.checks.rules import RULES
 from melfeed.checks.running import findings_of
 from melfeed.corpus.corpus import Corpus
-from melfeed.corpus.findings import Finding
+from melfeed.corpus.findings import MISALIGNED, UNREADABLE, Finding
 from melfeed.corpus.table import Table
 from melfeed.errors import OptionError, listing
 from melfeed.formats.problems import Problems
@@ -84,19 +85,19 @@ def checked(
         return problems.findings
     settings = replace(settings, recipe=implied(corpus.table, settings.recipe))
     table = corpus.table if settings.recipe is None else settings.recipe.view(corpus.table)
-    _require_fields(table, settings)
+    lacking = _lacking_fields(table, settings)
     with progress_bar(len(corpus), output) as advance:
         findings = findings_of(Corpus(table, corpus.rows), settings, workers, advance)
-    textual = {finding.id for finding in findings if finding.rule in _ABOUT_TEXT}
-    lines = problems.places(textual)
+    lines = problems.places({finding.id for finding in findings})
     for position, finding in enumerate(findings):
-        if finding.rule in _ABOUT_TEXT and finding.id in lines:
+        placed = finding.file or finding.rule in (MISALIGNED, UNREADABLE)  # whose messages name the file
+        if finding.id in lines and (finding.rule in _ABOUT_TEXT or not placed):
             findings[position] = replace(finding, file=lines[finding.id][0], line=lines[finding.id][1])
-    return problems.findings + findings
+    return problems.findings + lacking + findings
 
 
-def _require_fields(table: Table, settings: Settings) -> None:
-    """A corpus need not have the fields that `prepare` would derive for it."""
+def _lacking_fields(table: Table, settings: Settings) -> list[Finding]:
+    """One finding for the fields that the recipe needs, if `prepare` could not derive them either."""
     has, derivable = table.columns.keys(), list[str]()
     if settings.phones and "audio" not in has:
         raise OptionError("alignments are checked against recordings, and the corpus has none. Leave alignments out.")
@@ -105,4 +106,8 @@ def _require_fields(table: Table, settings: Settings) -> None:
     derivable += [*PHONES, *SINGING] if settings.phones else []
     if settings.recipe is not None:
         future: dict[str, Any] = {**dict.fromkeys(derivable), **table.columns}
-        settings.recipe.require(replace(table, columns=future))
+        try:
+            settings.recipe.require(replace(table, columns=future))
+        except OptionError as error:
+            return [RULES["E32"].finding("", error)]
+    return []

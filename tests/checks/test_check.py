@@ -81,6 +81,7 @@ def test_each_fault_planted_in_recordings_is_found_on_its_utterance(folder):
     assert places["c012"] == (str(folder / "corpus/metadata.csv"), 13)
     aligned = mf.check(folder / "corpus", "fastspeech2", alignments=folder / "grids")
     assert sorted(verdicts(aligned)) == expected({6: "E18", 10: "E18", 12: "W16", 14: "W9", 15: "E27"})
+    assert "metadata.csv" not in str(next(finding for finding in aligned if finding.rule == "E27"))
 
 
 def test_each_fault_planted_in_features_is_found_and_causes_no_other():
@@ -228,3 +229,58 @@ def test_info_counts_a_corpus_and_reads_no_array_of_a_store(folder, monkeypatch)
 def test_the_manual_has_every_rule(golden):
     manual = (golden.parents[1] / "docs/checks.md").read_text()
     assert [code for code in RULES if f"| {code} |" not in manual] == []
+
+
+def test_fields_that_a_recipe_lacks_are_one_finding_among_the_others(folder):
+    wav(folder, 3).unlink()
+    result = run("check", folder / "corpus", "--recipe", "fastspeech2", "--json")
+    findings = [mf.Finding(**finding) for finding in json.loads(result.stdout)]
+    assert (result.returncode, verdicts(findings)) == (1, [("", "E32"), ("c003", "E23")])
+    assert "durations" in findings[0].message
+    assert "--alignments" in findings[0].message
+    assert len(mf.open(folder / "corpus").without(findings)) == 19
+
+
+@pytest.mark.parametrize("text", ["a" * 200, "...", "\u200b"])
+def test_a_wrong_or_wordless_transcript_is_found_among_five(text):
+    items = [{"id": str(k), "text": "a" * (40 + k), "mel": np.zeros((300, 2))} for k in range(5)]
+    assert mf.check(mf.from_items(items)) == []
+    items[2]["text"] = text
+    assert verdicts(mf.check(mf.from_items(items))) == [("2", "W8")]
+
+
+def test_a_mel_of_no_frames_is_one_error():
+    items = list(aligned_items(3))
+    items[1]["mel"] = items[1]["mel"][:0]
+    assert verdicts(mf.check(mf.from_items(items))) == [("u001", "E23")]
+
+
+def test_a_fault_in_an_array_gives_its_line_in_the_manifest(golden, tmp_path):
+    dump = shutil.copytree(golden / "fastspeech2_single/corpus/dump", tmp_path / "dump")
+    file = dump / "train/norm/data_speech/utt01_speech.npy"
+    np.save(file, np.load(file) * np.nan)
+    (finding,) = mf.check(dump)
+    assert (finding.rule, finding.file, finding.line) == ("E20", str(dump / "train/norm/metadata.jsonl"), 2)
+
+
+def test_prepare_names_what_it_keeps_despite_an_error(tmp_path):
+    items = list(aligned_items(5))
+    items[1]["pitch"][:] = 0
+    items[2]["durations"][0] += 1
+    items[3]["tokens"][0] = 30
+    frontend = mf.from_items([{"id": "a", "tokens": list(map(str, range(29)))}]).frontend
+    store = mf.prepare(mf.from_items(items, frontend=frontend), tmp_path / "a", recipe="tacotron2", quiet=True)
+    items = [{"id": str(k), "tokens": [1, 1, 2], "mel": np.ones((k, 2))} for k in (3, 4)]
+    spoken = mf.prepare(mf.from_items(items), tmp_path / "b", recipe="asr", quiet=True)
+    assert (len(store), len(spoken)) == (5, 2)
+    assert [note for note in mf.info(store)["notes"] + mf.info(spoken)["notes"] if "despite" in note] == [
+        "1 kept despite E18 (no voiced frame): u001",
+        "1 kept despite E24 (durations miss the frame count): u002",
+        "1 kept despite E28 (token outside the vocabulary): u003",
+        "1 kept despite E30 (too few frames for CTC): 3",
+    ]
+
+
+def test_info_holds_no_nan():
+    corpus = mf.from_items(aligned_items(3, weight=lambda number: np.nan if number else 1.0))
+    assert "NaN" not in json.dumps(mf.info(corpus, "tacotron2"))

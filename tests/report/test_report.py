@@ -55,6 +55,7 @@ def test_the_page_loads_offline_plays_and_shows_markup_as_text(browser, tmp_path
     page.wait_for_function("() => [...document.querySelectorAll('audio')].every(audio => audio.readyState > 0)")
     assert page.locator("audio").evaluate_all("all => all.map(a => a.duration)") == pytest.approx([1] * 3, abs=0.1)
     assert page.locator("img").evaluate_all("all => all.map(image => image.naturalHeight)") == [80] * 3
+    assert page.locator("#padding .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
     assert page.locator(".transcript").all_text_contents() == [MARKUP] * 3
     assert page.locator("#flagged h3 .id").text_content() == MARKUP
     assert page.locator("#flagged .phones span").all_text_contents() == ["<b>", "$\\x$", "你"]

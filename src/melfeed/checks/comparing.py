@@ -13,7 +13,7 @@ from melfeed.corpus.padding import Array, Integers
 
 Faults = Iterator[tuple[int, str, object]]
 
-FEWEST_FOR_A_PACE = 8
+FEWEST_FOR_A_PACE, FEWEST_FOR_A_SPEAKER = 5, 8
 LEAST_PACE_RATIO = 1.8
 PACE_DEVIATIONS = 4
 PAUSE = 1.5  # seconds that a breath or a drawn-out word may add to a short utterance
@@ -76,24 +76,24 @@ def minority(values: Integers, code: str) -> Faults:
 
 def odd_paces(sizes: Array, spans: Array, unit: str, corpus: Corpus) -> Faults:
     """Speakers with too few utterances to have a pace of their own are compared with the whole corpus."""
-    paces = sizes / np.where(spans > 0, spans, np.inf)
-    known = np.flatnonzero(paces > 0)
-    if len(known) < FEWEST_FOR_A_PACE:
+    paces, known = sizes / np.where(spans > 0, spans, np.inf), np.flatnonzero(spans > 0)
+    if len(known) < FEWEST_FOR_A_PACE or not paces.any():
         return
     speakers, names = groups_of(corpus, "speaker")
     known = known[np.argsort(speakers[known], kind="stable")]
-    everyone = _usual(np.log(paces[known]))
+    everyone = _usual(paces[known])
     for group in np.split(known, np.flatnonzero(np.diff(speakers[known])) + 1):
-        logs, own = np.log(paces[group]), bool(names) and len(group) >= FEWEST_FOR_A_PACE
-        middle, allowed = _usual(logs) if own else everyone
+        own = bool(names) and np.count_nonzero(paces[group]) >= FEWEST_FOR_A_SPEAKER
+        usual, ratio = _usual(paces[group]) if own else everyone
         who = f"speaker {names[speakers[group[0]]]}" if own else "the corpus"
-        unexplained = abs(spans[group] - sizes[group] / np.exp(middle))
-        for position in group[(abs(logs - middle) > allowed) & (unexplained > PAUSE)].tolist():
-            yield position, "W8", (paces[position], unit, who, np.exp(middle))
+        odd = (paces[group] < usual / ratio) | (paces[group] > usual * ratio)
+        for position in group[odd & (abs(spans[group] - sizes[group] / usual) > PAUSE)].tolist():
+            yield position, "W8", (paces[position], unit, who, usual)
 
 
-def _usual(logs: Array) -> tuple[float, float]:
-    """The median, and how far from it a value may lie."""
+def _usual(paces: Array) -> tuple[float, float]:
+    """The median, and by what factor a pace may be off it. Texts with no letter have no say."""
+    logs = np.log(paces[paces > 0])
     middle = float(np.median(logs))
     deviation = _MAD_TO_DEVIATION * float(np.median(abs(logs - middle)))
-    return middle, max(np.log(LEAST_PACE_RATIO), PACE_DEVIATIONS * deviation)
+    return np.exp(middle), max(LEAST_PACE_RATIO, np.exp(PACE_DEVIATIONS * deviation))

@@ -30,7 +30,7 @@ _MISLEAD = frozenset(["E18", "E20", "E22", "E23", "E25", "E27", "E30", "W10", "W
 
 
 class Measures(NamedTuple):
-    """What is kept of an utterance, to compare it with the others. 0 stands for unknown."""
+    """What is kept of an utterance, to compare it with the others. 0 stands for unknown, except as a size."""
 
     fingerprint: int = 0
     rate: int = 0
@@ -160,6 +160,11 @@ class Examiner:
         u.numbers = {field: column.get(row) for field, column in self._numbers.items()}
         u.text = self._texts.get(row) if self._texts else None
         u.frames = u.lengths.get(self.roles.frames)
+        if u.frames == 0 and not self._chain:
+            reason = f"its {self.roles.frames} has no frames. Compute it again, or leave the utterance out."
+            findings.append(RULES[UNREADABLE].finding(name, reason))
+            u.frames = None
+            del u.arrays[self.roles.frames], u.lengths[self.roles.frames]
         return findings, recording
 
     def _listen(self, u: Utterance, name: str, recording: Recording) -> list[Finding]:
@@ -189,8 +194,9 @@ class Examiner:
         content = u.arrays.get(self.roles.frames) if recording is None else recording.samples
         fingerprint = digest(content) if content is not None and "E20" not in fired and _varies(content) else 0
         size, span, grid = 0, 0.0, self.table.frontend.preset
-        if fired.isdisjoint(_MISLEAD) and "note" not in u.fields:  # singing keeps no pace
-            size = u.lengths.get(self.roles.tokens, 0) if u.text is None else letters_in(u.text)
+        worded = u.lengths.get(self.roles.tokens) if u.text is None else u.text.strip()
+        if worded and fired.isdisjoint(_MISLEAD) and "note" not in u.fields:  # singing keeps no pace
+            size = u.lengths[self.roles.tokens] if u.text is None else letters_in(u.text)
             if u.levels:
                 span = u.levels.seconds - u.levels.lead - u.levels.tail
             elif u.frames and not self.roles.sound:

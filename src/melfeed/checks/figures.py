@@ -40,7 +40,7 @@ def statistics(corpus: Corpus, chosen: Recipe, batch_size: int) -> dict[str, flo
         extremes = [name for name in figures if name.startswith(("max_", "min_")) and name.endswith("_frames")]
         figures |= {name.replace("_frames", "_seconds"): figures[name] * seconds for name in extremes}
         figures["total_hours"] = figures["total_frames"] * seconds / 3600
-    return {name: np.asarray(value).item() for name, value in figures.items()}
+    return {name: np.asarray(value).item() for name, value in figures.items() if np.isfinite(value)}
 
 
 def _singing(corpus: Corpus) -> dict[str, float]:

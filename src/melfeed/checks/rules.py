@@ -65,6 +65,7 @@ _TABLE = (
     Rule("E23", "missing or damaged file"),
     Rule("E26", "malformed manifest or repeated id"),
     Rule("E27", "alignment missing or unfit"),
+    Rule("E32", "the recipe needs a field that is missing"),
     Rule("E31", "store file fails its checksum",
          "{value} does not match its checksum. Restore the store from a copy, or delete it and make it again."),
     Rule("E20", "NaN or infinity", "{value}. Compute it again, or leave the utterance out.", faults.not_finite),

@@ -28,11 +28,8 @@ def findings_of(
     """What breaks the rules, in the corpus's order. Of a sound utterance, only a few numbers stay in memory."""
     examiner = Examiner(corpus.table, settings)
     found: dict[int, list[Finding]] = {}
-    measures, shape_codes, kinds = (
-        np.zeros(len(corpus), _MEASURES),
-        np.zeros(len(corpus), np.int64),
-        dict[Shapes, int](),
-    )
+    kinds: dict[Shapes, int] = {}
+    measures, shape_codes = np.zeros(len(corpus), _MEASURES), np.zeros(len(corpus), np.int64)
 
     def examine(start: int) -> list[tuple[list[Finding], Measures, Shapes]]:
         return [examiner(row) for row in corpus.rows[start : start + _ROWS_IN_A_TASK].tolist()]
@@ -51,9 +48,9 @@ def findings_of(
         return RULES[code].finding(corpus.table.ids.get(row), value, file)
 
     for position, code, value in comparing.odd_shapes(shape_codes, list(kinds), corpus):
-        found[position], measures["size"][position] = [finding(position, code, value)], 0  # it explains the rest
+        found[position], measures["span"][position] = [finding(position, code, value)], 0  # it explains the rest
     copies = list(comparing.duplicates(measures["fingerprint"], corpus))
-    measures["size"][[position for position, _, _ in copies]] = 0
+    measures["span"][[position for position, _, _ in copies]] = 0
     for position, code, value in chain(
         copies,
         comparing.minority(measures["rate"], "W14"),

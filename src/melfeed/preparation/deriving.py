@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from melfeed.checks.rule import Utterance
-from melfeed.checks.rules import RULES
+from melfeed.checks.rule import Roles, Utterance
+from melfeed.checks.rules import RULES, named
 from melfeed.checks.sound import peak_of
 from melfeed.corpus.fields import TOKEN
 from melfeed.corpus.findings import MISALIGNED, NO_TOKENS, NOT_FINITE, TOO_LONG, UNEQUAL, UNVOICED, WRONG_SUM
@@ -21,6 +21,9 @@ from melfeed.io.labels import REST_NOTE
 from melfeed.preparation.alignments import Alignment
 from melfeed.preparation.job import SINGING, SPECTRA, TRACKS, Job
 from melfeed.text.tokenizers import streams_of
+
+# Whether these errors matter depends on the model, and a store serves several. They are noted, and nothing is left out.
+_REMARKED = named("E18 E24 E28 E30")
 
 
 @dataclass
@@ -45,6 +48,7 @@ def derive(job: Job, row: int, wanted: Set[str], kept: Mapping[str, int]) -> Der
     """The `wanted` fields of one row, checked against each other and the lengths of those that are `kept`."""
     derived = Derived({name: job.table.arrays(name).get(row) for name in job.copied if name in wanted})
     _enforce(NOT_FINITE, job, row, arrays=derived.arrays)
+    copied = dict(derived.arrays)
     if new := wanted & job.derived:
         samples, alignment = _conditioned(job, row, derived)
         made = _features(job, row, samples, alignment, new, derived)
@@ -55,7 +59,16 @@ def derive(job: Job, row: int, wanted: Set[str], kept: Mapping[str, int]) -> Der
     _enforce(UNEQUAL, job, row, lengths=lengths)
     if job.exact_durations and "durations" in job.copied:
         _own_durations(job, row, lengths["mel"])
+    derived.notes += _remarks(job, row, copied, lengths)
     return derived
+
+
+def _remarks(job: Job, row: int, copied: dict[str, Array], lengths: dict[str, int]) -> list[str]:
+    """What `check` would find in the corpus's own fields. Phones that have durations are not for CTC."""
+    frames, roles = lengths.get("mel", lengths.get("linear")), Roles(tokens="tokens")
+    u = Utterance(job.table, row, job.fields, arrays=copied, lengths=lengths, frames=frames, roles=roles)
+    rules = (rule for rule in _REMARKED if rule.code != "E30" or "durations" not in job.fields)
+    return [f"kept despite {rule.code} ({rule.title})" for rule in rules if rule.verdict(u)]
 
 
 def _conditioned(job: Job, row: int, derived: Derived) -> tuple[Array, Alignment | None]:

@@ -100,6 +100,30 @@ def test_lhotses_own_count_of_frames_is_named(store, need, tmp_path):
     assert (len(cut.load_features()), len(cut.load_mel())) == (43, 44)
 
 
+@pytest.mark.parametrize("format", ["kaldi", "lhotse"])
+def test_every_array_comes_back(format, store, tmp_path):
+    back = mf.open(shutil.move(mf.export(store, tmp_path / "first", format), tmp_path / "moved"))
+    assert (back.fields, back.frontend) == (store.fields, store.frontend)
+    for name, value in store["c003"].items():
+        np.testing.assert_array_equal(back["c003"][name], value)
+
+
+@pytest.mark.parametrize("format", ["kaldi", "lhotse"])
+@pytest.mark.parametrize("speakers", [(10, 2), ("10", "2"), ("a", "b"), None])
+def test_speakers_come_back_as_they_were(format, speakers, tmp_path):
+    items = [{"id": name, "mel": np.zeros((3, 2)), "take": "1"} for name in "ab"]
+    items = [item | {"speaker": speakers[k]} if speakers else item for k, item in enumerate(items)]
+    back = mf.open(mf.export(mf.from_items(items), tmp_path / "out", format))
+    assert [(item.get("speaker"), item["take"]) for item in back] == [(name, "1") for name in speakers or (None, None)]
+
+
+def test_new_kaldi_features_do_not_get_the_exports_statistics(store, tmp_path):
+    folder = mf.export(store, tmp_path / "data", "kaldi")
+    (folder / "feats.ark").rename(folder / "raw_fbank.1.ark")
+    (folder / "feats.scp").write_text((folder / "feats.scp").read_text().replace("feats.ark", "raw_fbank.1.ark"))
+    assert not mf.open(folder).frontend.statistics
+
+
 def test_a_nemo_line(store, tmp_path):
     folder = mf.export(store, tmp_path / "nemo", "nemo")
     line = json.loads((folder / "manifest.json").read_text().splitlines()[1])

@@ -17,7 +17,7 @@ from melfeed.corpus.table import Table
 from melfeed.errors import DataError, listing
 from melfeed.formats.asr_entries import Entry, Row, parse_row
 from melfeed.formats.problems import Problems
-from melfeed.formats.records import commonest, json_fault, json_lines, packed, string
+from melfeed.formats.records import TOO_DEEP, commonest, is_too_deep, json_fault, json_lines, packed, string
 from melfeed.formats.references import FileArrays, References, Source, reader_near
 from melfeed.formats.sniffing import head, only_manifest
 from melfeed.io.arrays import FILETYPES, ArrayReader
@@ -94,11 +94,13 @@ def _records(file: Path, problems: Problems, encoding: str) -> Iterator[tuple[in
         return
     text = read_text(file, encoding=encoding)
     try:
-        utterances = json.loads(text, object_pairs_hook=_keeping_repeats).get("utts")
+        document = json.loads(text, object_pairs_hook=_keeping_repeats)
     except (RecursionError, ValueError) as error:
         problems.add(file, getattr(error, "lineno", None), f"it is not JSON ({json_fault(error)}). Write it again.")
         return
-    if isinstance(utterances, dict):
+    if is_too_deep(document):
+        problems.add(file, None, TOO_DEEP)
+    elif isinstance(utterances := document.get("utts"), dict):
         yield from ((None, name, record) for name, record in getattr(utterances, "pairs", utterances.items()))
 
 

@@ -16,11 +16,11 @@ import pyarrow.compute as pc
 from melfeed.corpus.audio import mono
 from melfeed.corpus.columns import Column, Numbers, Texts, offsets_of
 from melfeed.corpus.documents import parsing
-from melfeed.corpus.fields import Field
 from melfeed.corpus.frontend import Frontend
 from melfeed.corpus.padding import Array, Integers
 from melfeed.corpus.table import Table
 from melfeed.errors import DataError, MelfeedWarning, listing
+from melfeed.formats.declarations import Declarations, fields_in
 from melfeed.formats.gathering import TEXT, Arrow, Block, as_text, is_text, numpy, repeats
 from melfeed.formats.huggingface_columns import (
     CellArrays,
@@ -218,12 +218,7 @@ def _declared(table: Table, path: Path, text: bytes) -> Table:
     """An export's fields as they were declared, in their order, and its frontend."""
     with parsing(path):
         document = json.loads(text)
-        known = {name: Field(**field) for name, field in document["fields"].items() if name in table.columns}
-        columns = {name: table.columns[name] for name in {**known, **table.columns}}
-        fields = {name: known.get(name, table.fields[name]) for name in columns}
-        return Table.of(
-            table.ids, columns, fields, frontend=Frontend.from_json(document["frontend"]), source=table.source
-        )
+        return Declarations(fields_in(document), Frontend.from_json(document["frontend"])).apply(table)
 
 
 class _Samples(CellArrays):

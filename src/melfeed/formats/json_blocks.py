@@ -30,11 +30,10 @@ from melfeed.formats.gathering import (
     line_blocks,
 )
 from melfeed.formats.problems import Problems
-from melfeed.formats.records import json_fault, json_object
+from melfeed.formats.records import DEEPEST, TOO_DEEP, json_fault, json_object
 from melfeed.formats.sniffing import head
 from melfeed.io.lines import text_blocks
 
-DEEPEST = 32
 _MOST_SPREAD = 64
 _NOTHING = "(?!)"
 _SAFE_LENGTH = 1000  # bytes of a line, or brackets in a longer one: Arrow recurses once for each level, unchecked
@@ -112,7 +111,7 @@ def _without_dates(kind: Any, depth: int) -> Any:
 
 def _check_depth(depth: int) -> None:
     if depth > DEEPEST:
-        raise DataError(f"it is nested more than {DEEPEST} deep, which is the limit. Flatten it.")
+        raise DataError(TOO_DEEP)
 
 
 def _flat_columns(name: str, array: Arrow, spread: re.Pattern[str], depth: int) -> Iterator[tuple[str, Arrow]]:

@@ -1,5 +1,7 @@
 """Kaldi data directories: `wav.scp` or `feats.scp`, with any of `segments`, `text`, `utt2spk` and `utt2NAME`."""
 
+import os
+import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,23 +13,50 @@ from melfeed.corpus.columns import Column, Texts
 from melfeed.corpus.padding import Integers
 from melfeed.corpus.table import Table
 from melfeed.errors import DataError, MelfeedWarning, OptionError
+from melfeed.formats.declarations import Declarations, declarations_in
 from melfeed.formats.gathering import Arrow
 from melfeed.formats.kaldi_tables import joined, keyed, places, taken
 from melfeed.formats.problems import Problems
 from melfeed.formats.references import FileArrays, References, Source, paths_near, reader_near
 from melfeed.formats.sheet import Sheet, blank, kept, matches, texts_of, typed
+from melfeed.formats.sniffing import first_line
 from melfeed.io.paths import PathResolver
 from melfeed.io.sources import Command
 
-LOOKS_LIKE = "a data directory with wav.scp or feats.scp"
+LOOKS_LIKE = "a data directory with wav.scp or feats.scp, or one scp of archives"
 GENERALITY = 1
 
 _LISTS = ("wav.scp", "feats.scp")
 _MEASURED = ("dur", "num_frames", "num_samples", "fs")  # these come from the recordings and arrays themselves
+_NO_ARRAYS = (
+    "wav",
+    "feats",
+    "cmvn",
+    "spk_xvector",
+    "id",
+    "audio",
+    "rate",
+    "text",
+    "speaker",
+    "split",
+    "category",
+    "weight",
+)
 
 
 def recognise(path: Path) -> bool:
-    return path.name in (*_LISTS, "segments") or any((path / name).is_file() for name in _LISTS)
+    return path.name in (*_LISTS, "segments") or any((path / name).is_file() for name in _LISTS) or _is_lone(path)
+
+
+def _is_lone(path: Path) -> bool:
+    """Whether it is a list of arrays that holds neither a data directory's features nor statistics."""
+    named = path.suffix == ".scp" and path.name not in _LISTS and "cmvn" not in path.name
+    return named and bool(re.search(r"\s.*\.ark:\d+(\[.*\])?$", first_line(path)[:5000]))
+
+
+def _present(file: Path) -> bool:
+    """A link that leads nowhere counts, so that reading it names the fault."""
+    return os.path.lexists(file) and not file.is_dir()
 
 
 def read(
@@ -37,15 +66,18 @@ def read(
     if not isinstance(allow_commands, bool):
         raise OptionError(f"allow_commands={allow_commands!r} must be True or False.")
     folder = path if path.is_dir() else path.parent
-    wavs, feats = (folder / name if (folder / name).is_file() else None for name in _LISTS)
+    lone = _is_lone(path)
+    wavs, feats = (None, path) if lone else (folder / name if _present(folder / name) else None for name in _LISTS)
     recordings = _recordings(wavs, problems, encoding, allow_commands, feats is not None) if wavs else None
+    if recordings is not None:
+        recordings.refuse_namesakes(recordings.columns["path"], paths_near(folder, root))
     sources, parts, features = None, None, None
     if recordings is None:
         if feats is None:
             raise OptionError(f"{folder} has no wav.scp or feats.scp. Open the data directory that does.")
         sheet = keyed(feats, problems, encoding, "location")
         features = sheet.texts("location", needed=True)
-    elif (folder / "segments").is_file():
+    elif _present(folder / "segments"):
         sheet, sources, parts = _segments(folder / "segments", recordings, encoding)
     else:
         sheet = recordings
@@ -53,13 +85,18 @@ def read(
     del recordings  # its ids may be as large as the utterances'
     if features is None and feats is not None:
         features = joined(sheet, feats, encoding)
-    _add_fields(sheet, folder, encoding)
+    stored, declared = {} if features is None else {"mel": features}, None
+    if not lone:
+        if features is None or matches(features[:1], r"feats\.ark:\d+$").all():  # else Kaldi has made new features
+            declared = declarations_in(folder)
+        _add_fields(sheet, folder, encoding, declared)
+        stored = _archives(sheet, folder, encoding) | stored
 
     def arrays(ids: Texts, rows: Integers | None) -> dict[str, Column]:
         columns: dict[str, Column] = {}
-        if features is not None:
-            source = Source(reader_near(folder, root, False), "mat")
-            columns["mel"] = FileArrays("mel", ids, References(texts_of(kept(features, rows)), source))
+        source = Source(reader_near(folder, root, False), "mat")
+        for name, entries in stored.items():
+            columns[name] = FileArrays(name, ids, References(texts_of(kept(entries, rows)), source))
         if locations is not None:
             lines = rows if sources is None else kept(sources, rows)
             shell = str(root or Path.cwd()) if allow_commands else None
@@ -67,7 +104,28 @@ def read(
             columns |= Clips(ids, origins, parts if parts is None or rows is None else parts.take(rows)).columns()
         return columns
 
-    return sheet.table(arrays=arrays, source=folder)
+    table = sheet.table(arrays=arrays, source=folder)
+    return declared.apply(table) if declared else table
+
+
+def _archives(sheet: Sheet, folder: Path, encoding: str) -> dict[str, Arrow]:
+    """The locations of further arrays, by field: each NAME.scp that has its NAME.ark beside it."""
+    found = {}
+    for file in sorted(folder.glob("*.scp")):
+        name = "speaker_embedding" if file.stem == "xvector" else file.stem
+        if (
+            name in (*_NO_ARRAYS, *sheet.columns)
+            or not re.fullmatch(r"[\w-]+", name)
+            or not file.with_suffix(".ark").is_file()
+        ):
+            continue
+        locations = joined(sheet, file, encoding, complete=False) if file.stat().st_size else None
+        if locations is None or blank(locations).any():  # Kaldi's extractors skip utterances that are too short
+            message = f"{file} does not list every utterance, so the corpus has no {name}. Add the others to read it."
+            warnings.warn(message, MelfeedWarning, stacklevel=5)
+        else:
+            found[name] = locations
+    return found
 
 
 def _recordings(file: Path, problems: Problems, encoding: str, allowed: bool, spare: bool) -> Sheet | None:
@@ -101,22 +159,27 @@ def _segments(file: Path, recordings: Sheet, encoding: str) -> tuple[Sheet, Inte
     return sheet, rows, sheet.parts(starts, np.where(ends == -1, np.nan, ends), chosen)
 
 
-def _add_fields(sheet: Sheet, folder: Path, encoding: str) -> None:
+def _add_fields(sheet: Sheet, folder: Path, encoding: str, declared: Declarations | None) -> None:
     def filled(pattern: str) -> list[Path]:
         return [file for file in sorted(folder.glob(pattern)) if file.is_file() and file.stat().st_size]
 
-    for file in filled("text"):
-        sheet.columns["text"] = joined(sheet, file, encoding)
-    for file in filled("utt2spk") or filled("utt2spk.scp"):
-        speakers = sheet.columns["speaker"] = joined(sheet, file, encoding)
+    texts = {"split", "category", *(declared.texts if declared else ())}
+    if _present(folder / "text"):
+        sheet.columns["text"] = joined(sheet, folder / "text", encoding)
+    if owners := next(filter(_present, (folder / "utt2spk", folder / "utt2spk.scp")), None):
+        speakers = joined(sheet, owners, encoding)
         sheet.refuse(blank(speakers), lambda _: "its line in utt2spk names no speaker. Give it one.")
+        if declared and "speaker" in declared.fields:
+            sheet.columns["speaker"] = speakers if "speaker" in texts else typed(speakers)
+        elif not speakers.equals(sheet.ids):  # each utterance as its own speaker is Kaldi's way to name none
+            sheet.columns["speaker"] = speakers
     for file in filled("utt2*"):
-        if (name := file.name[4:]) not in ("spk", *_MEASURED, *sheet.columns) and name.isidentifier():
+        if (name := file.name[4:]) not in ("spk", *_MEASURED, *sheet.columns) and re.fullmatch(r"[\w-]+", name):
             values: Arrow = joined(sheet, file, encoding, complete=False)
-            sheet.columns[name] = values if name in ("split", "category") else typed(values)
-    for file in filled("spk2gender") if "speaker" in sheet.columns else ():
+            sheet.columns[name] = values if name in texts else typed(values)
+    for file in filled("spk2gender") if owners else ():
         table = keyed(file, sheet.problems, encoding, "gender")
-        sheet.columns.setdefault("gender", taken(table.texts("gender"), places(sheet.columns["speaker"], table)))
+        sheet.columns.setdefault("gender", taken(table.texts("gender"), places(speakers, table)))
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,15 @@ import pyarrow.compute as pc
 from melfeed.corpus.columns import Column, Texts
 from melfeed.corpus.padding import Array, Integers
 from melfeed.corpus.table import Table
-from melfeed.errors import MelfeedWarning, OptionError
+from melfeed.errors import MelfeedWarning, OptionError, listing
 from melfeed.formats import table
+from melfeed.formats.declarations import declarations_in
 from melfeed.formats.gathering import TEXT, Arrow, Block, as_text, numpy
 from melfeed.formats.json_blocks import json_blocks
 from melfeed.formats.lhotse_features import features_of
 from melfeed.formats.problems import Problems
-from melfeed.formats.references import paths_near
-from melfeed.formats.sheet import Sheet, blank, matches, parsed_numbers
+from melfeed.formats.references import FileArrays, References, Source, paths_near, reader_near
+from melfeed.formats.sheet import Sheet, blank, kept, matches, parsed_numbers, texts_of
 from melfeed.formats.sniffing import JSON_SUFFIXES, has_keys, manifests, only_manifest
 
 LOOKS_LIKE = "a manifest of cuts, such as cuts.jsonl.gz"
@@ -31,6 +32,8 @@ _KEPT = re.compile(
     r"|features\.(storage_.*|start|frame_shift|sampling_rate|num_features)"
 )
 _OWN = re.compile(r"^(supervisions\.0\.)?(custom\.)?")
+_ARRAY = re.compile(r"((?:supervisions\.0\.)?custom\.([^.]+)\.)(array\.)?storage_type")
+_NO_ARRAYS = ("id", "audio", "rate", "text", "speaker", "split", "category", "weight")
 _TOLERANCE = 2e-3  # seconds; Lhotse allows half as much at each end
 
 
@@ -62,6 +65,10 @@ def read(path: Path, root: Path | None, problems: Problems, *, encoding: str = "
             message = f"{file}, line {sheet.lines[row]}: {obstacles[row].as_py()}. Only features are read."
             warnings.warn(message, MelfeedWarning, stacklevel=4)
         paths = None
+    stored = _custom_arrays(sheet)
+    declared = declarations_in(file.parent) if file.name == "cuts.jsonl.gz" else None
+    if features and not declared:  # an export keeps its mel uncut in `custom`, which fits only the cuts that it wrote
+        stored.pop("mel", None)
     if "supervisions.0.text" in sheet.columns:  # a cut with no supervision has nothing said in it
         texts = sheet.texts("supervisions.0.text")
         sheet.columns = {"supervisions.0.text": texts.fill_null("") if texts.null_count else texts} | sheet.columns
@@ -69,10 +76,32 @@ def read(path: Path, root: Path | None, problems: Problems, *, encoding: str = "
         sheet.rename(_OWN.sub("", name), name)
 
     def arrays(ids: Texts, rows: Integers | None) -> dict[str, Column]:
-        return {"mel": features(ids, rows)} if features else {}
+        columns: dict[str, Column] = {"mel": features(ids, rows)} if features else {}
+        source = Source(reader_near(file.parent, root, False), "npy")
+        for name, files in stored.items():
+            columns[name] = FileArrays(name, ids, References(texts_of(kept(files, rows)), source))
+        return columns
 
     parts = sheet.parts(starts, starts + durations, None if channels is None else numpy(channels))
-    return sheet.table(paths, resolver, parts, arrays=arrays, source=path if path.is_dir() else None)
+    found = sheet.table(paths, resolver, parts, arrays=arrays, source=path if path.is_dir() else None)
+    return declared.apply(found) if declared else found
+
+
+def _custom_arrays(sheet: Sheet) -> dict[str, Arrow]:
+    """Take the custom arrays from the sheet, and return the paths of those that can be read."""
+    found, unread = {}, []
+    for match in list(filter(None, map(_ARRAY.fullmatch, sheet.columns))):
+        prefix, name, timed = match.groups()
+        if not timed and name not in _NO_ARRAYS and matches(sheet.texts(match[0]), "^numpy_files$").all():
+            home, key = (sheet.texts(f"{prefix}storage_{part}", needed=True) for part in ("path", "key"))
+            found[name] = pc.binary_join_element_wise(home, key, pa.scalar("/", TEXT))
+        else:
+            unread.append(name)
+        sheet.columns = {key: cells for key, cells in sheet.columns.items() if not key.startswith(prefix)}
+    if unread:
+        message = "Only custom arrays that every cut has, in numpy_files and with no frame_shift, are read."
+        warnings.warn(f"{sheet.file}: {listing(unread)} is left out. {message}", MelfeedWarning, stacklevel=5)
+    return found
 
 
 def _manifests(path: Path) -> list[Path]:

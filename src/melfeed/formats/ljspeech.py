@@ -15,6 +15,7 @@ from melfeed.corpus.table import Table
 from melfeed.errors import DataError, OptionError, listing
 from melfeed.formats import table
 from melfeed.formats.ljspeech_columns import guessed, header_of, unquoted
+from melfeed.formats.namesakes import SAME_FILE
 from melfeed.formats.problems import Problems
 from melfeed.formats.sniffing import first_line
 from melfeed.io.lines import read_lines
@@ -27,7 +28,6 @@ _OTHERS = (".scp", ".tar", ".parquet", ".arrow")
 _RESERVED = ("audio", "rate")
 _NUMBER = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _KINDS = {"speaker": "a name or a number", "split": "one, such as train", "weight": "a number, with a decimal point"}
-_SAME_FILE = "{!r} and {!r} lead to the same file here. Keep their folders, and pass root= for the one above them."
 
 Line = tuple[int, list[str]]
 
@@ -38,13 +38,8 @@ def recognise(path: Path) -> bool:
     first, bar, _ = first_line(path).partition("|")
     if not bar:
         return path.name == "metadata.csv" and not table.lists_audio(path)
-    binary = re.search(r"[\x01-\x08\x0e-\x1f]", first)
-    return (
-        not binary
-        and path.suffix not in _OTHERS
-        and not first.startswith(("{", "["))
-        and not first.strip().endswith(".npy")
-    )
+    foreign = path.suffix in _OTHERS or re.search(r"^[{\[]|[\x01-\x08\x0e-\x1f]", first)
+    return (path.match("metadata*.csv") or not foreign) and not first.strip().endswith(".npy")
 
 
 def read(
@@ -55,9 +50,7 @@ def read(
     names, lines = _named_lines(file, problems, columns, encoding)
     folder = root or file.parent
     paths, files = PathResolver(folder / "wavs", folder), [cells[names.index("id")] for _, cells in lines]
-    ids = _ids(
-        files, lambda first, k: problems.add(file, lines[k][0], _SAME_FILE.format(files[k], files[first])), paths
-    )
+    ids = _ids(files, lambda first, k: problems.add(file, lines[k][0], SAME_FILE.format(files[k], files[first])), paths)
     kept = [k for k, (number, _) in enumerate(lines) if problems.is_new(file, number, ids[k])]
     values = {name: [lines[k][1][place] for k in kept] for place, name in enumerate(names) if name}
     for name in values.keys() & _KINDS:

@@ -18,6 +18,9 @@ from melfeed.text.vocabulary import Vocabulary
 
 H = TypeVar("H", bound=Hashable)
 
+DEEPEST = 32
+TOO_DEEP = f"it is nested more than {DEEPEST} deep, which is the limit. Flatten it."
+
 
 def json_lines(file: Path, problems: Problems, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each line's number and object. A line that holds anything else is noted as a problem."""
@@ -32,10 +35,21 @@ def json_object(file: Path, number: int, line: str, problems: Problems) -> dict[
     except (RecursionError, ValueError) as error:
         problems.add(file, number, f"it is not JSON ({json_fault(error)}). Write one whole object on each line.")
         return None
+    if line.count("[") + line.count("{") > DEEPEST and is_too_deep(record):
+        problems.add(file, number, TOO_DEEP)
+        return None
     if isinstance(record, dict):
         return record
     problems.add(file, number, f"it holds {line:.60}, not an object. Write one object on each line.")
     return None
+
+
+def is_too_deep(document: object) -> bool:
+    level: list[Any] = [[document]]
+    for _ in range(DEEPEST + 1):
+        members = (outer.values() if isinstance(outer, dict) else outer for outer in level)
+        level = [inner for values in members for inner in values if isinstance(inner, (dict, list))]
+    return bool(level)
 
 
 def json_fault(error: Exception) -> str:

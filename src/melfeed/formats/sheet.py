@@ -17,6 +17,7 @@ from melfeed.corpus.padding import Array, Integers
 from melfeed.corpus.table import Table
 from melfeed.errors import DataError
 from melfeed.formats.gathering import TEXT, Arrow, Block, as_text, gathered, is_text, mapped, numpy, repeats
+from melfeed.formats.namesakes import namesakes
 from melfeed.formats.problems import Problems
 from melfeed.io.paths import PathResolver
 
@@ -67,6 +68,10 @@ class Sheet:
             file = self._files[self.origins[row]]
             self.problems.add(file, int(self.lines[row]) or None, message(row), utterance[:200])
         self.sound &= ~faulty
+
+    def refuse_namesakes(self, paths: Arrow, resolver: PathResolver) -> None:
+        if faults := namesakes(paths, resolver):
+            self.refuse(np.isin(np.arange(len(self)), list(faults)), faults.__getitem__)
 
     def rename(self, field: str, *names: str) -> None:
         """Take the first of these columns for `field`, unless there is one of that name."""
@@ -154,6 +159,8 @@ class Sheet:
         source: Path | None = None,
     ) -> Table:
         """The corpus of the sound rows. `arrays` makes further columns, from their ids and the result of `settle`."""
+        if paths is not None and resolver is not None:
+            self.refuse_namesakes(paths, resolver)
         rows = self.settle()
         ids = texts_of(kept(self.ids, rows))
         columns: dict[str, Column] = {}

@@ -120,7 +120,7 @@ def _text_entry(file: OpenFile, offset: int, head: bytes) -> _Entry:
         raise _damaged(file, offset, f"found {head!r} where a matrix or a vector belongs")
     floats = head.lstrip(b" \t").startswith(b"[")
     size = 1 << 12
-    while (end := (text := file.peek(offset, size)).find(b"]" if floats else b"\n")) < 0:
+    while (end := (text := file.peek(offset, size).replace(b"\r", b"\n")).find(b"]" if floats else b"\n")) < 0:
         if floats and (len(text) < size or b"\0" in text):
             raise _damaged(file, offset, "the closing bracket is missing")
         if len(text) < size or b"\0" in text:

@@ -18,6 +18,7 @@ from melfeed.corpus.columns import Texts
 from melfeed.corpus.corpus import Corpus
 from melfeed.corpus.padding import Array
 from melfeed.errors import DataError, OptionError, listing
+from melfeed.formats.declarations import FRONTEND, write_declarations
 from melfeed.threads import core_count, ordered_map
 
 T = TypeVar("T")
@@ -106,11 +107,12 @@ class Job:
         with open(f"{self.folder}/{name}", "xb", 4096) as file:  # noqa: PTH123  (a Path would cost as much)
             file.write(content.getbuffer())
 
-    def write_frontend(self, fields: Iterable[str]) -> None:
-        """Keep what gives exported arrays their meaning: symbols, statistics and the preset."""
+    def declare(self, fields: list[str]) -> None:
+        """Keep what gives exported fields their meaning: axes, types, symbols, statistics and the preset."""
+        write_declarations(self.folder, self.table, fields)
         frontend, arrays = self.table.frontend, set(fields).intersection(self.arrays)
         if arrays and (frontend.preset or arrays & {*frontend.vocabularies, *frontend.statistics}):
-            frontend.save(self.folder / "frontend.json")
+            frontend.save(self.folder / FRONTEND)
 
     @contextmanager
     def each(

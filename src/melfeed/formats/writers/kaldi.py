@@ -53,7 +53,7 @@ def write(job: Job, fields: list[str]) -> None:
     for name, file in files.items():
         if name in job.arrays:
             _write_archive(job, order, name, file)
-    job.write_frontend(fields)
+    job.declare(fields)
 
 
 def _write_speakers(job: Job, order: list[int]) -> None:

@@ -100,4 +100,4 @@ def write(job: Job, fields: list[str]) -> None:
         job.each(line, together=16) as lines,
     ):
         file.writelines(f"{text}\n" for text in lines)
-    job.write_frontend(fields)
+    job.declare(fields)

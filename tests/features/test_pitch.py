@@ -209,3 +209,10 @@ def test_bad_options_are_named(name, value):
     options = {"rate": RATE, "first": 0.0, "step": 0.01, "frames": 5, name: value}
     with pytest.raises(OptionError, match=f"{name}={value!r}"):
         track_pitch(voice(100), **options)
+
+
+def test_a_ringing_formant_is_unvoiced_but_a_short_high_note_is_not(data):
+    samples, rate = sf.read(data / "ljspeech" / "wavs" / "LJ001-0004.wav", dtype="float32")
+    assert track_pitch(samples, rate, first=0, step=0.01, frames=500).max() < 500  # a burst rings near 1,060 Hz
+    leap = np.concatenate([voice(150), voice(600, 0.08), voice(150)]).astype(np.float32)
+    assert track_pitch(leap, RATE, first=0.44, step=0.01, frames=1)[0] == pytest.approx(600, rel=0.01)

@@ -223,6 +223,7 @@ def test_to_arrow_shares_a_stores_memory(tmp_path, need, monkeypatch):
     assert not any(chunk.values.values.buffers()[1].is_mutable for chunk in mel.chunks)  # the mapped file itself
     assert arrow.total_allocated_bytes() - before < 1000
     table = store.to_arrow()
+    need("pandas")
     assert table.to_pandas()["text"][3] == need("polars").from_arrow(table)["text"][3] == "=3"
     assert need("datasets").Dataset(table)[3]["mel"] == items[3]["mel"].tolist()
 

@@ -48,7 +48,7 @@ def test_each_recipe_gets_the_presets_mel(recipe, key):
 
 
 def test_deepvoice3_gets_both_spectra_of_the_augmented_audio():
-    recipe, grid = mf.recipe("deepvoice3", downsample_step=1), mf.preset("deepvoice3")
+    recipe, grid = mf.recipe("deepvoice3", downsample_step=1, replace_pronunciation_prob=0), mf.preset("deepvoice3")
     batch = mf.collate(aligned("deepvoice3"), recipe, [0], transforms=[SLOW], train=True)
     mel, _, linear = grid.analyze(soxr.resample(wave(9000), 0.8, 1), 22050, linear=True)
     np.testing.assert_array_equal(batch["mel"][0, :, 0, 1 : 1 + len(mel)].T, mel)

@@ -239,3 +239,12 @@ def test_a_store_gains_or_drops_a_field_and_nothing_else_changes(folder):
     assert second.frontend == first.frontend
     assert calls.count("x") == 3 * 20
     assert list(prepared(folder, recipe="vits", alignments=None, prune=True).fields) == list(first.fields)
+
+
+def test_the_same_audio_in_two_splits_is_named_on_every_run(folder):
+    (held_out,) = prepared(folder, splits={"val": 1}).split("val").ids
+    wavs, other = folder / "corpus" / "wavs", "c001" if held_out == "c000" else "c000"
+    (wavs / f"{other}.wav").write_bytes((wavs / f"{held_out}.wav").read_bytes())
+    for _ in range(2):
+        prepared(folder, output=(output := io.StringIO()))
+        assert f"1 held out despite E29 (the same audio in two splits): {held_out}" in output.getvalue()

@@ -32,6 +32,10 @@ DEEP_HZ = 111.0
 HUM = 1.2  # A pitch as low as the mains' costs more, the further it is below the loudest voice.
 HUM_FROM = 5.2
 
+# A formant that rings in a burst or a creak looks like a short, rough stretch far above the voice on both sides.
+RINGING_BLOCKS, RINGING_SCORE, RINGING_ABOVE = 30, 0.9, 0.65
+VOICE_BLOCKS = 12  # a stretch this long is taken as the voice, for its neighbours
+
 
 @inner
 def _score(candidate: np.int32) -> np.float32:
@@ -95,7 +99,7 @@ def _score_paths(candidates: Ints, levels: Floats, totals: Floats) -> None:
 
 
 @inner
-def _trace_back(candidates: Ints, totals: Floats, periods: Floats) -> None:
+def _trace_back(candidates: Ints, totals: Floats, periods: Floats, scores: Floats) -> None:
     """Follow the best path from its end. An unvoiced block gets the period 0."""
     chosen = f32(0.0)
     for t in range(len(periods) - 1, -1, -1):
@@ -105,8 +109,35 @@ def _trace_back(candidates: Ints, totals: Floats, periods: Floats) -> None:
             period = _period(candidates[t, k])
             total = totals[t, k] - (_jump(period, later) if later else f32(SWITCH))
             if total > top and candidates[t, k]:
-                top, chosen = total, period
+                top, chosen, scores[t] = total, period, _score(candidates[t, k])
         periods[t] = chosen
+
+
+@inner
+def _unvoice_ringing(periods: Floats, scores: Floats, before: Floats) -> None:
+    """Two sweeps over the stretches between leaps: one notes the voice before each, and one the voice after."""
+    count = len(periods)
+    for backwards in range(2):
+        voice, period, score, length = f32(0.0), f32(0.0), f32(0.0), 0
+        for step in range(count):
+            t, way = (count - 1 - step, -1) if backwards else (step, 1)
+            if not periods[t]:
+                continue
+            period, score, length = period + periods[t], score + scores[t], length + 1
+            if step < count - 1 and abs(periods[t + way] - periods[t]) < BREAK:
+                continue
+            period /= length
+            suspect = length < RINGING_BLOCKS and score < RINGING_SCORE * length
+            above = suspect and (not voice or voice - period > RINGING_ABOVE)
+            other = before[t]  # the voice before, or 0 if there is none; 1 if this stretch is not above it
+            for k in range(length):
+                if not backwards:
+                    before[t - k] = voice if above else 1
+                elif above and other != 1 and (voice or other):
+                    periods[t + k] = 0
+            if length >= VOICE_BLOCKS and not (above and voice):
+                voice = period
+            period, score, length = f32(0.0), f32(0.0), 0
 
 
 @inner
@@ -141,6 +172,8 @@ def choose_pitch(
 ) -> None:
     totals, periods = np.zeros((len(levels), KEPT + 1), np.float32), np.zeros(len(levels), np.float32)
     _score_paths(candidates, levels, totals)
-    _trace_back(candidates, totals, periods)
+    scores = np.zeros(len(levels), np.float32)
+    _trace_back(candidates, totals, periods, scores)
+    _unvoice_ringing(periods, scores, np.zeros(len(levels), np.float32))
     _smooth(periods)
     _sample(periods, first, step, fmin, fmax, out)

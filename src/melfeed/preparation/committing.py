@@ -64,6 +64,7 @@ def commit(job: Job, writer: StoreWriter, outcome: Outcome, request: Request, ea
         *added,
         *missed_sizes(list(by_recording.values()), sizes),
     ]
+    notes += outcome.leaks(writer.ids, splits)
     if gone := earlier and sorted(earlier.rows.keys() - writer.ids - {finding.id for finding in outcome.left_out}):
         notes.append(f"{len(gone):,} no longer in the corpus, and so no longer in the store: {listing(gone)}")
     memory = {"options": {**request.remembered, **job.remembered}, "absent": absent}

@@ -10,6 +10,7 @@ import numpy as np
 from melfeed.checks.rule import Roles, Utterance
 from melfeed.checks.rules import RULES, named
 from melfeed.checks.sound import peak_of
+from melfeed.corpus.columns import digest
 from melfeed.corpus.fields import TOKEN
 from melfeed.corpus.findings import MISALIGNED, NO_TOKENS, NOT_FINITE, TOO_LONG, UNEQUAL, UNVOICED, WRONG_SUM
 from melfeed.corpus.padding import Array
@@ -34,6 +35,7 @@ class Derived:
     symbols: list[str] | None = None
     notes: list[str] = field(default_factory=list)
     milliseconds: int | None = None
+    fingerprint: int | None = None  # of its spectrum, to find the same audio in two splits
 
 
 class UnusableError(DataError):
@@ -59,6 +61,8 @@ def derive(job: Job, row: int, wanted: Set[str], kept: Mapping[str, int]) -> Der
     _enforce(UNEQUAL, job, row, lengths=lengths)
     if job.exact_durations and "durations" in job.copied:
         _own_durations(job, row, lengths["mel"])
+    if (spectrum := next((name for name in SPECTRA if name in job.fields), None)) in derived.arrays:
+        derived.fingerprint = digest(derived.arrays[str(spectrum)])
     derived.notes += _remarks(job, row, copied, lengths)
     return derived
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from melfeed.corpus.columns import Texts
+from melfeed.corpus.corpus import TRAIN
 from melfeed.corpus.findings import UNEQUAL, UNREADABLE, Finding
 from melfeed.corpus.padding import Array
 from melfeed.corpus.writer import StoreWriter
@@ -29,6 +30,7 @@ class Outcome:
     rows: "array.array[int]" = field(default_factory=lambda: array.array("q"))
     keys: "array.array[int]" = field(default_factory=lambda: array.array("q"))
     milliseconds: "array.array[int]" = field(default_factory=lambda: array.array("q"))
+    fingerprints: "array.array[int]" = field(default_factory=lambda: array.array("q"))
     row_notes: list[str] = field(default_factory=list)
     left_out: list[Finding] = field(default_factory=list)
     unchanged: int = 0
@@ -37,7 +39,21 @@ class Outcome:
         """What a later run needs to know of this one."""
         keys = np.array(self.keys, np.int64).reshape(len(self.rows), -1)
         columns = {key_column(name): keys[:, place] for place, name in enumerate(job.arrays)}
-        return {"notes": Texts.of(self.row_notes), "milliseconds": np.array(self.milliseconds), **columns}
+        measures = {"milliseconds": np.array(self.milliseconds), "fingerprint": np.array(self.fingerprints)}
+        return {"notes": Texts.of(self.row_notes), **measures, **columns}
+
+    def leaks(self, ids: list[str], splits: list[str]) -> list[str]:
+        """A note on held-out utterances whose audio is also in another split."""
+        if len(set(splits)) < 2:
+            return []
+        homes: dict[int, set[str]] = defaultdict(set)
+        for fingerprint, split in zip(self.fingerprints, splits, strict=True):
+            homes[fingerprint].add(split)
+        rows = zip(ids, self.fingerprints, splits, strict=True)
+        leaked = [name for name, mark, split in rows if mark and split != TRAIN and len(homes[mark]) > 1]
+        return [f"{len(leaked):,} held out despite E29 (the same audio in two splits): {listing(leaked)}"] * bool(
+            leaked
+        )
 
     def notes(self, ids: list[str]) -> list[str]:
         noted: dict[str, list[str]] = defaultdict(list)
@@ -108,6 +124,9 @@ class Run:
                 self._earlier.notes(source),
                 self._earlier.work["milliseconds"][source],
             )
+        if derived.fingerprint is None and kept:
+            derived.fingerprint = self._earlier.work["fingerprint"][source]
+        outcome.fingerprints.append(derived.fingerprint or 0)
         outcome.rows.append(job.rows[position])
         outcome.keys.extend(keys)
         outcome.milliseconds.append(derived.milliseconds or 0)

@@ -5,10 +5,12 @@ memory is its own. Peers get their best number of workers or threads.
 """
 
 import multiprocessing
+import os
 import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,7 @@ from harness import DATA, PrivateMemory, table
 import melfeed as mf
 
 BATCH, FIELDS = 32, ("tokens", "durations", "mel", "pitch", "energy")
+ROUNDS, READY = 3, []
 
 
 def lengths():
@@ -151,21 +154,33 @@ def lhotse(folder, workers):
     return data_loader(Batches(), workers, batch_size=None)
 
 
-def measure(way, folder, options):
-    """The first epoch's seconds, the best later one's, and the peak of private memory."""
+def timed(epoch):
+    start = time.perf_counter()
+    epoch()
+    return time.perf_counter() - start
+
+
+def begin(way, folder, options):
+    """Set a way up in this process. Return its first epoch's seconds, and the peak of private memory."""
     warnings.simplefilter("ignore")
     with PrivateMemory() as memory:
-        epoch = way(folder, **options)
-        start = time.perf_counter()
-        epoch()
-        first = time.perf_counter() - start
-        epoch()
-    times = []
-    while len(times) < 2 or sum(times) < 1.5:
-        start = time.perf_counter()
-        epoch()
-        times.append(time.perf_counter() - start)
-    return first, min(times), memory.megabytes
+        READY.append(way(folder, **options))
+        first = timed(READY[-1])
+    return first, memory.megabytes
+
+
+def again(seconds):
+    """The best of this process's epochs in about so many seconds."""
+    times = [timed(READY[-1])]
+    while sum(times) < seconds:
+        times.append(timed(READY[-1]))
+    return min(times)
+
+
+def measure(way, folder, options):
+    """The first epoch's seconds, the best later one's, and the peak of private memory."""
+    first, megabytes = begin(way, folder, options)
+    return first, min(again(0.75), again(0.75)), megabytes
 
 
 WAYS = {
@@ -182,15 +197,20 @@ WAYS = {
 
 
 def main():
-    results, spawn = {}, multiprocessing.get_context("spawn")
-    with tempfile.TemporaryDirectory() as folder:
-        write(Path(folder))
+    spawn, runs = multiprocessing.get_context("spawn"), []
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        with ProcessPoolExecutor(1, spawn) as pool:
+            pool.submit(write, Path(folder)).result()
+        os.sync()  # or the disk's writing would compete with the first ways
         for name, (way, settings) in WAYS.items():
-            runs = []
             for options in settings:
-                with ProcessPoolExecutor(1, spawn) as pool:
-                    runs.append(pool.submit(measure, way, Path(folder), options).result())
-            results[name] = min(runs, key=lambda run: run[1])
+                pool = stack.enter_context(ProcessPoolExecutor(1, spawn))
+                runs.append((name, pool, *pool.submit(begin, way, Path(folder), options).result(), []))
+        for _ in range(ROUNDS):  # in turns, so that drift hits all alike
+            for _, pool, _, _, times in runs:
+                times.append(pool.submit(again, 0.7).result())
+    slowest_first = sorted(runs, key=lambda run: -min(run[-1]))
+    results = dict.fromkeys(WAYS) | {name: (first, min(times), mb) for name, _, first, mb, times in slowest_first}
     count, raw, normalising = len(lengths()[0]), results["melfeed"][1], results["melfeed, normalising"][1]
     rows = [
         [

@@ -48,7 +48,7 @@ def against_lhotse(folder, suffix):
         "lhotse": lambda: lhotse.validate_recordings_and_supervisions(*manifests, read_data=True),
         "threaded": threaded,
     }
-    seconds = best_seconds(ways, repeats=3)
+    seconds = best_seconds(ways, repeats=7)
     ratios = [f"{seconds[name]:.3f} s ({seconds[name] / seconds['ours']:.1f}x)" for name in ("lhotse", "threaded")]
     hours = f"{sum(recording.duration for recording in recordings) / 3600:.2f}"
     return [suffix, hours, f"{seconds['ours']:.3f} s", *ratios, f"{peak_megabytes(ways['ours']):.1f}"]

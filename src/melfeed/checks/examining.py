@@ -192,7 +192,9 @@ class Examiner:
 
     def _measures(self, u: Utterance, recording: Recording | None, fired: set[str]) -> Measures:
         content = u.arrays.get(self.roles.frames) if recording is None else recording.samples
-        fingerprint = digest(content) if content is not None and "E20" not in fired and _varies(content) else 0
+        fingerprint = 0
+        if content is not None and "E20" not in fired and _varies(content):
+            fingerprint = u.levels.fingerprint if u.levels else digest(content)
         size, span, grid = 0, 0.0, self.table.frontend.preset
         worded = u.lengths.get(self.roles.tokens) if u.text is None else u.text.strip()
         if worded and fired.isdisjoint(_MISLEAD) and "note" not in u.fields:  # singing keeps no pace

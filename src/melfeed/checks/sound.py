@@ -22,6 +22,7 @@ class Levels(NamedTuple):
     tail: float
     clipped: float
     clearly_voiced: bool
+    fingerprint: int
 
 
 def peak_of(samples: Array) -> float:
@@ -36,8 +37,10 @@ def levels_of(samples: Array, rate: int) -> Levels:
     samples = np.ascontiguousarray(samples, np.float32).view()
     samples.flags.writeable = False  # Numba would compile again for a writable array
     size, (fmin, fmax) = min(max(1, round(_BLOCK * rate)), len(samples)), PITCH_RANGE
-    peak, lead, tail, clipped, voiced = measure(samples, size, int(rate / fmax), int(rate / fmin))
-    return Levels(peak, len(samples) / rate, lead * size / rate, tail * size / rate, clipped / len(samples), voiced)
+    peak, lead, tail, clipped, voiced, mark = measure(samples, size, int(rate / fmax), int(rate / fmin))
+    return Levels(
+        peak, len(samples) / rate, lead * size / rate, tail * size / rate, clipped / len(samples), voiced, mark
+    )
 
 
 def is_voiced(samples: Array, rate: int, levels: Levels) -> bool:

@@ -9,6 +9,7 @@ _SUMS = {"reassoc", "contract"}  # lets sums be vectorised, and keeps NaN
 _SILENT_BELOW = 10 ** (-40 / 10)  # of the loudest block's power
 _FULL_SCALE, _LEAST_CLIPPED_PEAK = np.float32(0.999), 0.1
 _CLEARLY_PERIODIC = 0.8
+_MIXER = np.uint64(0xBF58476D1CE4E5B9)
 
 
 @kernel(fastmath=_SUMS)
@@ -44,10 +45,10 @@ def _repeats(part: Array, size: int, shortest: int, longest: int) -> bool:
 
 
 @kernel()
-def measure(samples: Array, size: int, shortest: int, longest: int) -> tuple[float, int, int, int, bool]:
+def measure(samples: Array, size: int, shortest: int, longest: int) -> tuple[float, int, int, int, bool, int]:
     """The peak, the silent blocks of `size` at each end, the clipped samples, and whether the loudest block is voiced.
 
-    `size` is from 1 to the number of samples.
+    Last comes a 62-bit hash of every block's power and peak, which copies share. `size` is from 1 to the length.
     """
     count = -(-len(samples) // size)
     power, tops = np.empty(count, np.float32), np.empty(count, np.uint32)
@@ -69,4 +70,10 @@ def measure(samples: Array, size: int, shortest: int, longest: int) -> tuple[flo
     for block in range(count):
         if peak >= _LEAST_CLIPPED_PEAK and peaks[block] >= level:
             clipped += _flat_tops(samples[block * size : (block + 1) * size], level)
-    return float(peak), lead, tail, clipped, _repeats(samples[loudest * size :], size, shortest, longest)
+    mark, powers = np.uint64(len(samples)), power.view(np.uint32)
+    for block in range(count):
+        mark = (
+            mark ^ (mark >> np.uint64(29)) ^ (np.uint64(powers[block]) << np.uint64(32)) ^ np.uint64(tops[block])
+        ) * _MIXER
+    voiced = _repeats(samples[loudest * size :], size, shortest, longest)
+    return float(peak), lead, tail, clipped, voiced, int(mark >> np.uint64(2))

@@ -74,7 +74,8 @@ def read_audio(
                 return Sound(_decode_part(decoder, recording, dtype, start, stop), decoder.samplerate)
         length = _part_length(recording.name, _plain_length(wav, recording.name), start, stop)
         recording.file.seek(wav.offset + 2 * wav.channels * start)
-        content = recording.file.read(size := 2 * wav.channels * length)
+        size, file = 2 * wav.channels * length, recording.file
+        content = memoryview(file.getvalue())[file.tell() :][:size] if isinstance(file, io.BytesIO) else file.read(size)
     if len(content) < size:
         raise cut_short(recording.name, size, len(content), "bytes of samples")
     samples = np.frombuffer(content, "<i2").reshape(length if wav.channels == 1 else (length, wav.channels))

@@ -1,5 +1,7 @@
 """The `melfeed` command: arguments and printing only."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -56,6 +58,9 @@ def demo(
 
 def main() -> None:
     """Run the command. Bad input ends it with a message and status 2."""
+    # Collecting the many objects that Numba imports, now and at exit, takes a quarter of the time for an hour of audio.
+    gc.set_threshold(200_000, 20, 100)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -22,6 +22,15 @@ def test_prepare(tmp_path):
     assert mf.open(tmp_path / "store").frontend.settings["pitch"]["fmin"] == 80
 
 
+def test_a_second_prepare_keeps_the_splits_that_it_does_not_mention(tmp_path):
+    write_recordings(tmp_path, 10)
+    melfeed("prepare", "corpus", "store", "--split", "val=0.5", cwd=tmp_path)
+    write_recordings(tmp_path, 30)
+    melfeed("prepare", "corpus", "store", cwd=tmp_path)
+    fresh = mf.prepare(mf.open(tmp_path / "corpus"), tmp_path / "fresh", splits={"val": 0.5}, quiet=True)
+    assert mf.open(tmp_path / "store").split("val").ids == fresh.split("val").ids
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -81,7 +81,7 @@ def prepare(
         alignments=alignments,
         tier=tier,
         pitch=given(fmin=pitch_min, fmax=pitch_max),
-        splits=_split_sizes(split or []),
+        splits=_split_sizes(split) if split else None,
         tokenizer=tokenizer,
         vocab=vocab,
         unknown=unknown,

@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from melfeed.corpus.padding import Array
 from melfeed.features.pitch import HIGHEST_RATE, LOWEST_RATE, track_pitch
+from melfeed.features.samples import read_only
 from melfeed.features.tracks import PitchPolicy
 
 LOUDEST = 8.0  # float recordings may pass 1 a little; far more means that they are on an integer scale
@@ -34,8 +33,7 @@ def levels_of(samples: Array, rate: int) -> Levels:
     """Measure mono samples, of which there is at least one. If their peak is not finite, the rest means nothing."""
     from melfeed.checks.sound_kernels import measure
 
-    samples = np.ascontiguousarray(samples, np.float32).view()
-    samples.flags.writeable = False  # Numba would compile again for a writable array
+    samples = read_only(samples)
     size, (fmin, fmax) = min(max(1, round(_BLOCK * rate)), len(samples)), PITCH_RANGE
     peak, lead, tail, clipped, voiced, mark = measure(samples, size, int(rate / fmax), int(rate / fmin))
     return Levels(

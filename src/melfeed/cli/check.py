@@ -5,21 +5,29 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from melfeed.cli.options import AllowCommands, Columns, Encoding, Format, Root, Source, opening, option
+from melfeed.cli.options import (
+    Alignments,
+    AllowCommands,
+    Columns,
+    Encoding,
+    Format,
+    Json,
+    Recipe,
+    Root,
+    Source,
+    Subsampling,
+    Tier,
+    opening,
+    option,
+)
 
 if TYPE_CHECKING:
     from melfeed.corpus.findings import Finding
 
-Recipe = Annotated[str | None, option("The model that the corpus is for.", "NAME")]
-Alignments = Annotated[Path | None, option("A folder of TextGrids or HTS labels, or a CTM file.", "DIR")]
-Tier = Annotated[str | None, option("The TextGrids' tier of phones, if it is not obvious.", "NAME")]
-Subsampling = Annotated[int | None, option("By how much a CTC model shortens its input, such as 4.", "N")]
-Json = Annotated[bool, typer.Option("--json", help="Print everything, as JSON.")]
 
 SHOWN = 5
 

@@ -20,6 +20,11 @@ Format = Annotated[str | None, option("The source's layout, if it is not recogni
 Root = Annotated[Path | None, option("Where the files that the manifest names are now.", "DIR")]
 Columns = Annotated[str | None, option("The columns of a list, such as id,speaker,text.", "NAMES")]
 Encoding = Annotated[str | None, option("The manifest's encoding. Default: utf-8.", "NAME")]
+Recipe = Annotated[str | None, option("The model that the corpus is for.", "NAME")]
+Alignments = Annotated[Path | None, option("A folder of TextGrids or HTS labels, or a CTM file.", "DIR")]
+Tier = Annotated[str | None, option("The TextGrids' tier of phones, if it is not obvious.", "NAME")]
+Subsampling = Annotated[int | None, option("By how much a CTC model shortens its input, such as 4.", "N")]
+Json = Annotated[bool, typer.Option("--json", help="Print everything, as JSON.")]
 AllowCommands = Annotated[
     bool, typer.Option("--allow-commands", help="Run the shell commands in a wav.scp that you trust.")
 ]

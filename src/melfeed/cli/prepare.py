@@ -7,7 +7,19 @@ from typing import Annotated
 import typer
 
 import melfeed as mf
-from melfeed.cli.options import AllowCommands, Columns, Encoding, Format, Root, Source, given, opening, option
+from melfeed.cli.options import (
+    Alignments,
+    AllowCommands,
+    Columns,
+    Encoding,
+    Format,
+    Root,
+    Source,
+    Tier,
+    given,
+    opening,
+    option,
+)
 
 
 def _split_sizes(texts: list[str]) -> dict[str, float]:
@@ -28,8 +40,8 @@ def prepare(
         str | None, option("The model to prepare for. Default: all that the inputs allow.", "NAME")
     ] = None,
     features: Annotated[str | None, option("The mel preset. Default: the recipe's own, or hifigan.", "PRESET")] = None,
-    alignments: Annotated[Path | None, option("A folder of TextGrids or HTS labels, or a CTM file.", "DIR")] = None,
-    tier: Annotated[str | None, option("The TextGrids' tier of phones, if it is not obvious.", "NAME")] = None,
+    alignments: Alignments = None,
+    tier: Tier = None,
     split: Annotated[list[str] | None, option("Hold out a count or a share. Can be repeated.", "NAME=SIZE")] = None,
     pitch_min: Annotated[float | None, option("The lowest pitch. Default: 50.", "HZ")] = None,
     pitch_max: Annotated[float | None, option("The highest pitch. Default: 1100.", "HZ")] = None,

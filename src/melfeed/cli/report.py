@@ -6,8 +6,20 @@ from typing import Annotated
 
 import typer
 
-from melfeed.cli.check import Alignments, Recipe, Subsampling, Tier, printable
-from melfeed.cli.options import AllowCommands, Columns, Encoding, Format, Root, Source, opening
+from melfeed.cli.check import printable
+from melfeed.cli.options import (
+    Alignments,
+    AllowCommands,
+    Columns,
+    Encoding,
+    Format,
+    Recipe,
+    Root,
+    Source,
+    Subsampling,
+    Tier,
+    opening,
+)
 
 
 def report(

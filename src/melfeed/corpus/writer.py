@@ -123,13 +123,10 @@ def _check_destination(folder: Path) -> bool:
     if (folder / MANIFEST).is_file():
         read_manifest(folder)
         return True
-    others = (
-        [p.name for p in folder.iterdir() if p.name != _LOCK and not p.match(f"{MANIFEST}*{PARTIAL}")]
-        if folder.is_dir()
-        else None
-    )
-    if others is None or others:
-        holds = f" It holds {listing(sorted(others), 3)}." if others else ""
+    entries = folder.iterdir() if folder.is_dir() else ()
+    others = sorted(p.name for p in entries if p.name != _LOCK and not p.match(f"{MANIFEST}*{PARTIAL}"))
+    if others or not folder.is_dir():
+        holds = f" It holds {listing(others, 3)}." if others else ""
         raise OptionError(f"{folder} exists and is not a store, so it is left alone.{holds} Name a new path.")
     return True
 

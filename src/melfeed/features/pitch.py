@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from melfeed.errors import DataError, OptionError, unknown_choice
 from melfeed.features.pitch_plan import KEPT, plan
+from melfeed.features.samples import read_only
 
 TRACKERS = ("melfeed", "dio")
 LOWEST_HZ, HIGHEST_HZ = 20, 8000
@@ -75,8 +76,7 @@ def _melfeed(
 
     fmax = min(fmax, rate / 2)
     tables = plan(rate, fmin, fmax)
-    samples = samples.view()
-    samples.flags.writeable = False  # Numba would compile again for a writable array
+    samples = read_only(samples)
     blocks = math.ceil(len(samples) / tables.block)
     candidates, levels = np.empty((blocks, KEPT), np.int32), np.empty((blocks, 2), np.float32)
     if not find_candidates(samples, *tables, candidates, levels):

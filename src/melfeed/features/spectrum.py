@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from melfeed.errors import DataError
+from melfeed.features.samples import read_only
 from melfeed.features.stft import Stft
 
 Floats = NDArray[np.float32]
@@ -117,8 +118,7 @@ def analyze(
     if samples.ndim != 1:
         raise DataError(f"samples has shape {samples.shape}, but must be mono. Pick or average its channels.")
     count, bins = stft.require_frames(len(samples)), stft.n_fft // 2 + 1
-    signal = np.ascontiguousarray(samples, np.float32).view()
-    signal.flags.writeable = False  # one compiled kernel then serves mapped and ordinary arrays alike
+    signal = read_only(samples)
     noise = _NO_DITHER
     if dither:
         starts = dither[1].integers(_NOISE_STARTS, size=math.ceil(count / LANES))

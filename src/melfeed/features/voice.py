@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from melfeed.errors import DataError
 from melfeed.features.presets import Preset
+from melfeed.features.samples import read_only
 from melfeed.features.spectrum import Floats, not_finite
 
 # Praat's default pitch floors, in Hz, which set the lengths of the windows.
@@ -66,8 +67,7 @@ def harmonicity(samples: ArrayLike, grid: Preset, hertz: ArrayLike) -> Floats:
 
 
 def _frames(samples: ArrayLike, grid: Preset) -> tuple[Floats, NDArray[np.int64]]:
-    signal = np.ascontiguousarray(grid.resample(samples, grid.rate)).view()
-    signal.flags.writeable = False  # one compiled kernel then serves mapped and ordinary arrays alike
+    signal = read_only(grid.resample(samples, grid.rate))
     return signal, math.floor(grid.first_centre) + np.arange(grid.require_frames(len(signal))) * grid.hop_length
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from melfeed.errors import OptionError
+from melfeed.features.samples import read_only
 from melfeed.features.settings import check_choice, check_range
 from melfeed.features.spectrum import Floats
 from melfeed.transforms.ratios import RandomRatio
@@ -16,12 +17,10 @@ MAX_WIDTH, MAX_MASKS = 10**9, 10**4
 
 
 def matrix(x: Array) -> Floats:
-    """Real frames as (T, D) float32, read-only so that one compiled kernel serves mapped arrays too."""
+    """Real frames as (T, D) read-only float32."""
     if x.dtype.kind == "c":
         raise wrong_input(x, "real frames")
-    rows = np.ascontiguousarray(x, np.float32).reshape(len(x), -1)
-    rows.flags.writeable = False
-    return rows
+    return read_only(x).reshape(len(x), -1)
 
 
 class Editor(Step):

@@ -17,6 +17,10 @@ class DataError(MelfeedError):
         super().__init__(self.reason if utterance is None else f"utterance {utterance}: {self.reason}")
 
 
+class StorageError(MelfeedError):
+    """A disk, an object store or a cluster failed. No utterance is to blame, so none is left out for it."""
+
+
 class OptionError(MelfeedError, ValueError):
     """An argument or a setting is not one that the call accepts."""
 

@@ -60,3 +60,22 @@ def need():
             return _unavailable(f"needs {name}: pip install -e '.[dev]'")
 
     return load
+
+
+@pytest.fixture(scope="session")
+def s3_server(need):
+    for name in ("moto", "flask", "flask_cors", "s3fs"):
+        need(name)
+    from bucket import serve
+
+    with serve() as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch):
+    """A fresh prefix on a local S3 server: see bucket.py. This process gives up on a request after a second."""
+    monkeypatch.setattr("melfeed.io.remote.PATIENCE", 1.0)
+    fresh = s3_server.bucket()
+    yield fresh
+    fresh.heal()

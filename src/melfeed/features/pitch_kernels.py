@@ -14,7 +14,7 @@ Floats = NDArray[np.float32]
 Ints = NDArray[np.int32]
 f32, u64 = np.float32, np.uint64
 # Without reference counts, a view of a row costs nothing.
-inner = kernel(fastmath=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inner = kernel(fastmath=True, _nrt=False, no_cpython_wrapper=True)
 
 FLOOR = 1e-11  # a power, relative to the largest sample's, well above the filters' rounding errors
 # A candidate is one integer that sorts by score: the score above, and in the low 16 bits the log of the period

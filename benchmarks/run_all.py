@@ -4,7 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-SCRIPTS = "loading recipes reading on_the_fly planning preparing features pitch transforms checking opening exporting"
+SCRIPTS = """
+starting loading recipes reading on_the_fly planning preparing features pitch transforms checking opening exporting
+"""
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or SCRIPTS.split():

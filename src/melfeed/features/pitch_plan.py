@@ -20,7 +20,6 @@ TAPS = 8  # rows in one step of a filter
 RUN = 10  # products in one pass over a block; with more, the compiler stops vectorising
 DEPTH = 2 * RUN + 2  # a run may start at any of RUN rows, and four lags read three rows more
 KEPT = 4  # candidates for each block
-# The kernels' cache holds these numbers: after changing one, delete it (__pycache__).
 # Row 0 and the last row are spare, as a read may spill over the end of its row. That spoils only the margins.
 SUMS = ROW
 SMOOTH = SUMS + 9 * ROW

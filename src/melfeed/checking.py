@@ -1,8 +1,7 @@
 """`check`, for a corpus or for the files that should be one."""
 
 from dataclasses import replace
-from os import PathLike
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from melfeed import formats
 from melfeed.checks.examining import Settings, implied
@@ -13,6 +12,7 @@ from melfeed.corpus.findings import MISALIGNED, UNREADABLE, Finding
 from melfeed.corpus.table import Table
 from melfeed.errors import OptionError, listing
 from melfeed.formats.problems import Problems
+from melfeed.io.files import StrPath
 from melfeed.options import as_path, between, whole
 from melfeed.preparation.alignments import Alignments
 from melfeed.preparation.job import PHONES, SINGING, SPECTRA, TRACKS
@@ -21,9 +21,16 @@ from melfeed.recipes import Recipe
 from melfeed.recipes import recipe as find_recipe
 from melfeed.threads import core_count
 
-StrPath = str | PathLike[str]
-
 _ABOUT_TEXT = frozenset(["E25", "E28", "E30", "W6", "W8", "W16"])
+
+
+class Checked(NamedTuple):
+    """What could be read of a corpus, what is wrong with it, and what it was held to."""
+
+    corpus: Corpus
+    findings: list[Finding]
+    recipe: Recipe | None
+    alignments: Alignments | None
 
 
 def check(
@@ -49,38 +56,42 @@ def check(
     >>> finding.id, finding.rule, finding.severity
     ('a', 'E22', 'error')
     """
-    settings = settings_of(recipe, alignments_at(alignments, tier, max_mismatch), subsampling)
-    return checked(*opened(corpus, options), settings, threads, output)
+    return checked(corpus, recipe, alignments, tier, max_mismatch, subsampling, threads, output, options).findings
 
 
-def opened(corpus: Corpus | StrPath, options: dict[str, Any]) -> tuple[Corpus, Problems]:
-    """What can be read of a corpus or a path, and what is wrong with the rest."""
-    if not isinstance(corpus, Corpus):
-        return formats.read(corpus, **options)
-    if options:
-        raise OptionError(f"{listing(list(options))}: these are options of `open`, and the corpus is open already.")
-    return corpus, Problems()
-
-
-def alignments_at(path: StrPath | None, tier: str | None, max_mismatch: float = 3) -> Alignments | None:
-    if path is None:
-        return None
-    return Alignments(as_path("alignments", path), tier, between("max_mismatch", max_mismatch, 0))
-
-
-def settings_of(recipe: str | Recipe | None, aligned: Alignments | None, subsampling: int | None) -> Settings:
-    return Settings(
+def checked(
+    source: Corpus | StrPath,
+    recipe: str | Recipe | None,
+    alignments: StrPath | None,
+    tier: str | None,
+    max_mismatch: float,
+    subsampling: int | None,
+    threads: int | None,
+    output: TextIO | None,
+    options: dict[str, Any],
+) -> Checked:
+    """`check`, for callers that go on to show the corpus."""
+    aligned = None
+    if alignments is not None:
+        aligned = Alignments(as_path("alignments", alignments), tier, between("max_mismatch", max_mismatch, 0))
+    elif tier is not None:
+        raise OptionError(f"tier={tier!r} names a tier of the alignments. Give alignments= (--alignments) too.")
+    settings = Settings(
         recipe=None if recipe is None else find_recipe(recipe),
         phones=None if aligned is None else lambda name, seconds, frame: aligned.read(name, seconds, frame).labels,
         subsampling=None if subsampling is None else whole("subsampling", subsampling),
     )
+    workers = core_count() if threads is None else whole("threads", threads, 0)
+    if isinstance(source, Corpus) and options:
+        raise OptionError(f"{listing(list(options))}: these are options of `open`, and the corpus is open already.")
+    corpus, problems = (source, Problems()) if isinstance(source, Corpus) else formats.read(source, **options)
+    return Checked(corpus, _findings(corpus, problems, settings, workers, output), settings.recipe, aligned)
 
 
-def checked(
-    corpus: Corpus, problems: Problems, settings: Settings, threads: int | None, output: TextIO | None
+def _findings(
+    corpus: Corpus, problems: Problems, settings: Settings, workers: int, output: TextIO | None
 ) -> list[Finding]:
     """The manifest's problems, then those of the utterances."""
-    workers = core_count() if threads is None else whole("threads", threads, 0)
     if not len(corpus):
         return problems.findings
     settings = replace(settings, recipe=implied(corpus.table, settings.recipe))

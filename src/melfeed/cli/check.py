@@ -31,20 +31,23 @@ if TYPE_CHECKING:
 
 SHOWN = 5
 
+MaxMismatch = Annotated[float, option("How far an alignment's end may be off. Default: 3.", "FRAMES")]
+Threads = Annotated[int | None, option("How many threads to use. Default: one for each core.", "N")]
+
 
 def printable(text: object) -> str:
     """Text from a corpus, with the characters that would steer a terminal spelt out."""
     return "".join(symbol if symbol.isprintable() else ascii(symbol)[1:-1] for symbol in str(text))
 
 
-def counted(count: int, noun: str) -> str:
+def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def verdict(findings: Sequence["Finding"], utterances: int) -> str:
+def _verdict(findings: Sequence["Finding"], utterances: int) -> str:
     counts = Counter(finding.severity for finding in findings)
-    found = f"{counted(counts['error'], 'error')} and {counted(counts['warning'], 'warning')}"
-    return f"Checked {counted(utterances, 'utterance')}: {found if findings else 'no problems'}."
+    found = f"{_counted(counts['error'], 'error')} and {_counted(counts['warning'], 'warning')}"
+    return f"Checked {_counted(utterances, 'utterance')}: {found if findings else 'no problems'}."
 
 
 def check(
@@ -52,10 +55,10 @@ def check(
     recipe: Recipe = None,
     alignments: Alignments = None,
     tier: Tier = None,
-    max_mismatch: Annotated[float, option("How far an alignment's end may be off. Default: 3.", "FRAMES")] = 3,
+    max_mismatch: MaxMismatch = 3,
     subsampling: Subsampling = None,
     as_json: Json = False,
-    threads: Annotated[int | None, option("Default: all cores.", "N")] = None,
+    threads: Threads = None,
     format: Format = None,
     root: Root = None,
     columns: Columns = None,
@@ -67,15 +70,17 @@ def check(
     The status is 0 if there are none or only warnings, 1 if there are errors, and 2 if it cannot run.
 
     \b
-    Example:
+    Examples:
       melfeed check LJSpeech-1.1 --recipe fastspeech2 --alignments TextGrid
+      melfeed check lj.melfeed --json
     """
-    from melfeed import checking
+    from melfeed.checking import checked
     from melfeed.checks.rules import grouped
 
-    settings = checking.settings_of(recipe, checking.alignments_at(alignments, tier, max_mismatch), subsampling)
-    corpus, problems = checking.opened(source, opening(format, root, columns, encoding, allow_commands))
-    findings = checking.checked(corpus, problems, settings, threads, sys.stderr)
+    options = opening(format, root, columns, encoding, allow_commands)
+    corpus, findings, *_ = checked(
+        source, recipe, alignments, tier, max_mismatch, subsampling, threads, sys.stderr, options
+    )
     if as_json:
         print("[", end="")
         for position, finding in enumerate(findings):
@@ -84,9 +89,9 @@ def check(
     else:
         for rule, found in grouped(findings):
             colour = "red" if rule.severity == "error" else "yellow"
-            typer.secho(f"{rule.code} {rule.title}: {counted(len(found), rule.severity)}", fg=colour, bold=True)
+            typer.secho(f"{rule.code} {rule.title}: {_counted(len(found), rule.severity)}", fg=colour, bold=True)
             print(*(f"  {printable(finding)}" for finding in found[:SHOWN]), sep="\n")
             print(f"  ... and {len(found) - SHOWN:,} more, which --json lists.\n" * (len(found) > SHOWN))
-        print(verdict(findings, len(corpus)))
+        print(_verdict(findings, len(corpus)))
     if any(finding.severity == "error" for finding in findings):
         raise typer.Exit(1)

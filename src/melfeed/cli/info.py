@@ -20,11 +20,12 @@ def info(
     encoding: Encoding = None,
     allow_commands: AllowCommands = False,
 ) -> None:
-    """Show the size, speakers, splits and fields of a corpus or a store.
+    """Show a corpus's size, speakers, splits and fields.
 
     \b
-    Example:
-      melfeed info lj.melfeed
+    Examples:
+      melfeed info LJSpeech-1.1
+      melfeed info lj.melfeed --recipe fastspeech2 --json
     """
     summary = mf.info(mf.open(source, **opening(format, root, columns, encoding, allow_commands)), recipe)
     print(json.dumps(summary, indent=2) if as_json else "\n".join(printable(line.rstrip()) for line in _lines(summary)))

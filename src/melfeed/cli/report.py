@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from melfeed.cli.check import printable
+from melfeed.cli.check import MaxMismatch, Threads, printable
 from melfeed.cli.options import (
     Alignments,
     AllowCommands,
@@ -30,7 +30,9 @@ def report(
     recipe: Recipe = None,
     alignments: Alignments = None,
     tier: Tier = None,
+    max_mismatch: MaxMismatch = 3,
     subsampling: Subsampling = None,
+    threads: Threads = None,
     format: Format = None,
     root: Root = None,
     columns: Columns = None,
@@ -40,13 +42,22 @@ def report(
     """Write one HTML page to look at a corpus, and listen to it.
 
     \b
-    Example:
+    Examples:
+      melfeed report lj.melfeed
       melfeed report LJSpeech-1.1 -o report.html --alignments TextGrid
     """
     from melfeed.report import write_report
 
-    options = opening(format, root, columns, encoding, allow_commands)
     file = write_report(
-        source, output, recipe, alignments=alignments, tier=tier, subsampling=subsampling, output=sys.stderr, **options
+        source,
+        output,
+        recipe,
+        alignments=alignments,
+        tier=tier,
+        max_mismatch=max_mismatch,
+        subsampling=subsampling,
+        threads=threads,
+        output=sys.stderr,
+        **opening(format, root, columns, encoding, allow_commands),
     )
     print(f"Wrote {printable(file)} ({file.stat().st_size / 1e6:.1f} MB). Open it in a browser.")

@@ -1,16 +1,14 @@
 """Pictures of a corpus: the HTML report, plots, and its face in a notebook."""
 
-from os import PathLike
 from pathlib import Path
 from typing import Any, TextIO
 
 from melfeed.corpus.corpus import Corpus
 from melfeed.corpus.documents import read_start, replace_file, writing
 from melfeed.errors import OptionError
+from melfeed.io.files import StrPath
 from melfeed.options import as_path
 from melfeed.recipes import Recipe
-
-StrPath = str | PathLike[str]
 
 _MARK = b'<meta name="generator" content="melfeed report">'
 
@@ -22,7 +20,9 @@ def write_report(
     *,
     alignments: StrPath | None = None,
     tier: str | None = None,
+    max_mismatch: float = 3,
     subsampling: int | None = None,
+    threads: int | None = None,
     output: TextIO | None = None,
     **options: Any,
 ) -> Path:
@@ -30,19 +30,16 @@ def write_report(
 
     An existing file is replaced only if it is empty or a report.
 
-    >>> import melfeed as mf
-    >>> corpus = mf.from_items([{"id": "a", "text": "Hello."}])
-    >>> write_report(corpus, getfixture("tmp_path") / "report.html").name
+    >>> import tempfile, melfeed as mf
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_report(mf.from_items([{"id": "a", "text": "Hello."}]), f"{folder}/report.html").name
     'report.html'
     """
-    from melfeed import checking
+    from melfeed.checking import checked
     from melfeed.report.page import page
 
     _require_free(file := as_path("path", path))
-    aligned = checking.alignments_at(alignments, tier)
-    settings = checking.settings_of(recipe, aligned, subsampling)
-    readable, problems = checking.opened(corpus, options)
-    html = page(readable, checking.checked(readable, problems, settings, None, output), settings.recipe, aligned)
+    html = page(*checked(corpus, recipe, alignments, tier, max_mismatch, subsampling, threads, output, options))
     _require_free(file)
     with writing(file):
         replace_file(file, html.encode(errors="backslashreplace"))

@@ -10,7 +10,7 @@ from melfeed.corpus.corpus import Corpus
 from melfeed.corpus.items import from_items
 from melfeed.corpus.padding import Array
 from melfeed.errors import OptionError, listing
-from melfeed.report.scene import Scene, colour_range, pitch_ceiling, scene_of
+from melfeed.report.scene import colour_range, pitch_ceiling, scene_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,7 +24,7 @@ def plot(what: Corpus | Mapping[str, Any], utterance: str | int | None = None) -
 
     An utterance's own dict will do too, though it has no vocabulary to name its phones.
 
-    >>> import melfeed as mf
+    >>> import numpy as np, melfeed as mf
     >>> corpus = mf.from_items([{"id": "a", "tokens": ["h", "i"], "durations": [4, 5], "mel": np.eye(9, 80)}])
     >>> [label.get_text() for label in plot(corpus, "a").axes[0].texts]
     ['h', 'i']
@@ -58,7 +58,7 @@ def _show(axes: Any, mel: Array, step: float, limits: tuple[float, float]) -> No
 def _utterance(corpus: Corpus, key: str | int) -> "Figure":
     from matplotlib import pyplot
 
-    scene: Scene = scene_of(corpus.table, int(corpus.rows_of([key])[0]))
+    scene = scene_of(corpus.table, int(corpus.rows_of([key])[0]))
     if scene.mel is None:
         corpus[key]  # an unreadable file has an error of its own
         raise OptionError(

@@ -37,7 +37,7 @@ def facts(summary: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(("vocabulary", _counts(summary["vocabularies"])))
     for name, field in summary["fields"].items():
         if field.get("unreadable"):
-            rows.append(("unreadable", f"the {name} of {field['unreadable']:,}, which `melfeed check` names"))
+            rows.append(("unreadable", f"{name} ({field['unreadable']:,}); `melfeed check` says why"))
     rows += [("note", note) for note in summary["notes"]]
     return rows + [("left out", f"{len(summary['left_out']):,}")] * bool(summary["left_out"])
 

@@ -4,19 +4,13 @@ python ctc_recognition.py LibriSpeech/train-clean-100 pieces.model libri.melfeed
 """
 
 import sys
-from pathlib import Path
 
 from sentencepiece import SentencePieceProcessor
 
 import melfeed as mf
 
 source, model, path = sys.argv[1:]
-corpus = mf.from_items(
-    {"id": name, "text": text, "audio": file.with_name(f"{name}.flac")}
-    for file in sorted(Path(source).rglob("*.trans.txt"))
-    for name, text in (line.split(" ", 1) for line in file.read_text().splitlines())
-)
-store = mf.prepare(corpus, path, recipe="asr", tokenizer=SentencePieceProcessor(model), keep_audio=True)
+store = mf.prepare(mf.open(source), path, recipe="asr", tokenizer=SentencePieceProcessor(model), keep_audio=True)
 transforms = [
     {"type": "speed_perturbation"},
     {"type": "fbank_kaldi"},

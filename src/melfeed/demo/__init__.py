@@ -1,5 +1,6 @@
 """`melfeed demo`: the main job, end to end, on a corpus that it synthesises."""
 
+import shlex
 import sys
 import time
 from pathlib import Path
@@ -20,10 +21,13 @@ def run(keep: Path | None = None) -> None:
     if keep is None:
         with TemporaryDirectory(prefix="melfeed-demo-", ignore_cleanup_errors=True) as folder:
             _run_in(Path(folder))
+        print("\nThat corpus and its store are now deleted; `melfeed demo --keep DIR` keeps them.")
     elif keep.exists():
         raise OptionError(f"{keep} exists already, so it is left alone. Name a new folder.")
     else:
         _run_in(keep)
+        print(f"\nTo look at the store and listen to it: melfeed report {shlex.quote(str(keep / 'demo.melfeed'))}")
+    print("For your own recordings, start with `melfeed check --help`.")
 
 
 def _run_in(folder: Path) -> None:

@@ -21,9 +21,9 @@ class Phone(NamedTuple):
     hertz: float
 
 
-def write_corpus(folder: Path, count: int, seed: int = 0) -> dict[str, list[Phone]]:
+def write_corpus(folder: Path, count: int) -> dict[str, list[Phone]]:
     """Write `count` utterances in LJSpeech's layout, with a TextGrid folder. Return each one's phones."""
-    rng, truth, lines = np.random.default_rng(seed), {}, ["id|speaker|text"]
+    rng, truth, lines = np.random.default_rng(0), {}, ["id|speaker|text"]
     for part in ("wavs", "TextGrid"):
         (folder / part).mkdir(parents=True)
     for number in range(count):

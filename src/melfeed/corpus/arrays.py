@@ -13,6 +13,7 @@ import numpy as np
 
 from melfeed.corpus.columns import Column, Texts, offsets_of
 from melfeed.corpus.padding import Allocate, Array, Integers, Spans, kernels, spans_of
+from melfeed.corpus.parts import Known, part_of
 from melfeed.errors import DataError
 
 SEGMENT_BYTES = 64 * 2**20
@@ -36,6 +37,34 @@ class Arrays(Column):
     def fetch(self, rows: Integers, allocate: Allocate) -> Spans:
         """`locate`, for a batch whose memory comes from `allocate`: arrays that must be read may go straight there."""
         return self.locate(rows)
+
+    def part(self, rows: Integers) -> "Arrays":
+        """Unless a column knows better, its arrays are read now."""
+        return _ReadArrays(self, rows)
+
+
+class _ReadArrays(Arrays):
+    """Some rows of a column, already read. Only those that could not be are measured."""
+
+    def __init__(self, column: Arrays, rows: Integers) -> None:
+        self._arrays = Known(column.get, rows)
+
+        def length(place: int) -> int:
+            try:
+                return len(self._arrays(place))
+            except DataError:
+                return int(column.lengths(rows[place : place + 1])[0])
+
+        self._lengths = Known(length, np.arange(len(rows)))
+
+    def get(self, row: int) -> Array:
+        return self._arrays(row)
+
+    def lengths(self, rows: Integers) -> Integers:
+        return np.array([self._lengths(row) for row in rows.tolist()], np.int64)
+
+    def locate(self, rows: Integers) -> Spans:
+        return spans_of([self.get(row) for row in rows.tolist()])
 
 
 class PackedArrays(Arrays):
@@ -113,6 +142,14 @@ class LazyArrays(Arrays):
         self._name, self._ids, self._read = name, ids, read
         self._measure = lengths if callable(lengths) else None
         self._lengths = np.full(len(ids), -1, np.int64) if callable(lengths) else lengths
+
+    def part(self, rows: Integers) -> Arrays:
+        if getattr(self._read, "__self__", None) is self:  # a subclass that reads for itself
+            return super().part(rows)
+        return LazyArrays(self._name, self._ids.part(rows), part_of(self._read, rows), self._lengths_of(rows))
+
+    def _lengths_of(self, rows: Integers) -> Callable[[int], int] | Integers:
+        return self._lengths[rows] if self._measure is None else part_of(self._measure, rows)
 
     def _failure(self, row: int, reason: object) -> DataError:
         return DataError(reason, utterance=self._ids.get(row))

@@ -3,14 +3,15 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from melfeed.corpus.arrays import LazyArrays
 from melfeed.corpus.columns import Column, LazyNumbers, Texts, digest, file_stamp
-from melfeed.corpus.padding import Array
+from melfeed.corpus.padding import Array, Integers
+from melfeed.corpus.parts import Known
 from melfeed.errors import DataError
 from melfeed.io.audio import Sound, audio_info, read_audio
 
@@ -69,7 +70,10 @@ class AudioFiles(LazyArrays):
 
     def columns(self) -> dict[str, Column]:
         """The `audio` and `rate` columns."""
-        return {"audio": self, "rate": LazyNumbers(self._rate)}
+        return {"audio": self, "rate": _Rates(self)}
+
+    def part(self, rows: Integers) -> "AudioFiles":
+        return AudioFiles(self._ids.part(rows), Known(self._find, rows))
 
     def _samples(self, row: int) -> Array:
         return mono(self.sound(row).samples)
@@ -84,6 +88,20 @@ class AudioFiles(LazyArrays):
             raise self._failure(row, error) from None
 
 
+class _Rates(LazyNumbers):
+    """The rates in the headers of a column's recordings."""
+
+    def __init__(self, audio: AudioFiles) -> None:
+        super().__init__(audio._rate)
+        self._audio = audio
+
+    def part(self, rows: Integers) -> Column:
+        return self.part_among(rows, {})
+
+    def part_among(self, rows: Integers, made: dict[Column, Column]) -> Column:
+        return _Rates(cast(AudioFiles, self._audio.part_among(rows, made)))
+
+
 class Channels(LazyArrays):
     """An `audio` field of arrays that keep their channels, so that `prepare` can still choose one."""
 
@@ -96,3 +114,6 @@ class Channels(LazyArrays):
 
     def stamp(self, row: int) -> int:
         return digest(self.sounds[row])
+
+    def part(self, rows: Integers) -> "Channels":
+        return Channels(self._ids.part(rows), [self.sounds[row] for row in rows.tolist()])

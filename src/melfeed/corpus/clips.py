@@ -8,7 +8,8 @@ import numpy as np
 
 from melfeed.corpus.audio import AudioFiles, Span
 from melfeed.corpus.columns import Texts, digest, file_stamp
-from melfeed.corpus.padding import Array
+from melfeed.corpus.padding import Array, Integers
+from melfeed.corpus.parts import Known
 from melfeed.errors import DataError
 from melfeed.io.audio import AudioInfo, Sound, audio_info, read_audio
 from melfeed.io.sources import Command, Member
@@ -93,6 +94,9 @@ class Clips(AudioFiles):
             content = file_stamp(origin) if isinstance(origin, str) else (file_stamp(origin.path), origin.offset)
         part = self._parts and (float(self._parts.starts[row]), float(self._parts.ends[row]), self._channel(row))
         return digest(repr((content, part)).encode())
+
+    def part(self, rows: Integers) -> "Clips":
+        return Clips(self._ids.part(rows), Known(self._origin, rows), self._parts and self._parts.take(rows))
 
     def _file(self, row: int) -> str:
         if (path := self.whole_file(row)) is None:

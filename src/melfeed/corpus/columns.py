@@ -10,6 +10,7 @@ import numpy as np
 import xxhash
 
 from melfeed.corpus.padding import Array, Integers
+from melfeed.corpus.parts import part_of
 from melfeed.errors import DataError
 
 
@@ -25,6 +26,19 @@ class Column(ABC):
         value = self.get(row)
         return digest(value if isinstance(value, np.ndarray) else repr(value).encode())
 
+    @abstractmethod
+    def part(self, rows: Integers) -> "Column":
+        """These rows alone, numbered from 0, in a column that pickles small however large this one is.
+
+        What lies in files is left there, and a row's DataError comes when the row is read. It need not give stamps.
+        """
+
+    def part_among(self, rows: Integers, made: dict["Column", "Column"]) -> "Column":
+        """`part`, where `made` holds the parts of other columns, so that what they share stays shared."""
+        if self not in made:
+            made[self] = self.part(rows)
+        return made[self]
+
 
 class Numbers(Column):
     """One number for each utterance."""
@@ -38,6 +52,9 @@ class Numbers(Column):
     def take(self, rows: Integers) -> Array:
         return self._values[rows]
 
+    def part(self, rows: Integers) -> Column:
+        return Numbers(self.take(rows))
+
 
 class LazyNumbers(Numbers):
     """Numbers that are looked up when asked for, such as the rate in a file's header."""
@@ -50,6 +67,9 @@ class LazyNumbers(Numbers):
 
     def take(self, rows: Integers) -> Array:
         return np.array([self._read(row) for row in rows.tolist()])
+
+    def part(self, rows: Integers) -> Column:
+        return LazyNumbers(part_of(self._read, rows))
 
 
 class Texts(Column):
@@ -86,6 +106,9 @@ class Texts(Column):
 
         positions = pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(np.ascontiguousarray(rows))])
         return Texts.from_arrow(self.to_arrow().take(positions))
+
+    def part(self, rows: Integers) -> "Texts":
+        return self.subset(rows.astype(np.int64, copy=False))
 
     @classmethod
     def from_arrow(cls, array: Any) -> "Texts":

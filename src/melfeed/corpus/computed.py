@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from melfeed.corpus.arrays import Arrays, LazyArrays
 from melfeed.corpus.columns import Column, LazyNumbers, digest
 from melfeed.corpus.fields import array_field
-from melfeed.corpus.padding import Array
+from melfeed.corpus.padding import Array, Integers
 from melfeed.corpus.table import Table
 from melfeed.errors import DataError, MelfeedError, OptionError
 from melfeed.options import between
@@ -51,6 +51,16 @@ class ComputedArrays(LazyArrays):
             reason = f"its {self._name} came out with length {planned} and then {len(array)}, so no plan can hold."
             raise self._failure(row, f"{reason} Use `prepare` or `save` to make it once.")
         return super()._checked(row, array)
+
+    def part(self, rows: Integers) -> Arrays:
+        return cast(Arrays, self.part_among(rows, {}))
+
+    def part_among(self, rows: Integers, made: dict[Column, Column]) -> Column:
+        if self not in made:
+            base = self._base.part(rows, self._base.columns, made)
+            made[self] = part = ComputedArrays(self._name, base, self._function, self._version)
+            part._lengths[:] = self._lengths[rows]
+        return made[self]
 
     def stamp(self, row: int) -> int:
         """The function is known by its version, and it may read any field. A rate in a header is part of its file."""

@@ -1,8 +1,9 @@
 """The columns of a whole corpus, which its views share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -70,6 +71,20 @@ class Table:
         values = {name: known[c] if known and c in known else c.get(row) for name, c in self.columns.items()}
         own = {name: value.copy() for name, value in values.items() if isinstance(value, np.ndarray)}
         return {"id": self.ids.get(row), **values, **own}
+
+    def part(self, rows: Integers, names: Iterable[str], made: dict[Column, Column] | None = None) -> "Table":
+        """These rows of the named fields, with `rate` if `audio` is one, for another process: see `Column.part`."""
+        made = {} if made is None else made
+        wanted = {name: self.column(name) for name in names}.keys()
+        kept = [name for name in self.columns if name in wanted or (name == "rate" and "audio" in wanted)]
+        columns = {name: self.columns[name].part_among(rows, made) for name in kept}
+        vocabularies = dict(self.frontend.vocabularies)
+        if speakers := vocabularies.get("speaker"):  # there may be one for each utterance; two show that there are many
+            own = column.labels[1] if isinstance(column := columns.get("speaker"), Texts) else []
+            present = filter(speakers.__contains__, [*islice(speakers, 2), *own])
+            vocabularies["speaker"] = Vocabulary({name: speakers[name] for name in present})
+        frontend = replace(self.frontend, vocabularies=vocabularies)
+        return Table(self.ids.part(rows), columns, {name: self.fields[name] for name in kept}, frontend, self.source)
 
     def recording(self, row: int, channel: int | None = None, span: Span | None = None) -> Recording:
         """One utterance's `audio` with its rate: a channel or the mix, whole or for a span of seconds."""

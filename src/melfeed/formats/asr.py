@@ -13,6 +13,7 @@ import numpy as np
 from melfeed.corpus.columns import Column, LazyNumbers, Numbers, Texts
 from melfeed.corpus.fields import FRAME, SAMPLE, TOKEN, Field, rate_field
 from melfeed.corpus.padding import Integers
+from melfeed.corpus.parts import ByRow
 from melfeed.corpus.table import Table
 from melfeed.errors import DataError, listing
 from melfeed.formats.asr_entries import Entry, Row, parse_row
@@ -145,7 +146,7 @@ def _columns(name: str, entries: Sequence[Entry], ids: Texts, reader: ArrayReade
 
 
 @dataclass(frozen=True)
-class _Lengths:
+class _Lengths(ByRow):
     """A header's length. The stated one, if any, stands in for a file that cannot be read until it is read."""
 
     references: References
@@ -160,7 +161,7 @@ class _Lengths:
 
 
 @dataclass(frozen=True)
-class _Rates:
+class _Rates(ByRow):
     references: References
     ids: Texts
 

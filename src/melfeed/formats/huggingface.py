@@ -17,7 +17,7 @@ from melfeed.formats.delimited import delimited_blocks
 from melfeed.formats.gathering import TEXT, Block
 from melfeed.formats.huggingface_columns import Choices, chosen_columns
 from melfeed.formats.huggingface_parquet import ParquetPart
-from melfeed.formats.huggingface_parts import ArrowFile, ArrowPart, Part
+from melfeed.formats.huggingface_parts import ArrowPart, Part
 from melfeed.formats.huggingface_tables import SPLIT, add_splits, holds_speech, name_columns, table_of
 from melfeed.formats.json_blocks import json_blocks
 from melfeed.formats.problems import Problems
@@ -64,7 +64,7 @@ def read(
         files, splits = [path], [""]
     if kind == "metadata":
         return _audio_folder(path, dict(zip(files, splits, strict=True)), root, problems, columns, encoding)
-    parts: list[Part] = [ParquetPart(file) if kind == "parquet" else ArrowPart(file, ArrowFile(file)) for file in files]
+    parts: list[Part] = [ParquetPart(file) if kind == "parquet" else ArrowPart.of_file(file) for file in files]
     return table_of(path, list(zip(splits, parts, strict=True)), root, problems, columns)
 
 

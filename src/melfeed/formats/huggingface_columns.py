@@ -12,7 +12,7 @@ from melfeed.corpus.audio import AudioFiles, Span
 from melfeed.corpus.columns import Texts, digest, file_stamp
 from melfeed.corpus.padding import Array, Integers
 from melfeed.errors import DataError, OptionError, listing, unknown_choice
-from melfeed.formats.huggingface_parts import Key, Part
+from melfeed.formats.huggingface_parts import Cells, Key
 from melfeed.io.audio import AudioInfo, Sound, audio_info, read_audio
 from melfeed.io.paths import PathResolver
 
@@ -67,14 +67,22 @@ def only_column(field: str, names: Sequence[str]) -> str:
 class Places:
     """Each row's part, and its row there."""
 
-    parts: Sequence[Part]
+    parts: Sequence[Cells]
     starts: Integers
     rows: Integers | None
 
-    def __call__(self, row: int) -> tuple[Part, int]:
+    def __call__(self, row: int) -> tuple[Cells, int]:
         row = row if self.rows is None else int(self.rows[row])
         part = int(self.starts.searchsorted(row, "right")) - 1
         return self.parts[part], row - int(self.starts[part])
+
+    def part(self, rows: Integers, key: Key | None) -> "Places":
+        """The places of these rows, with only the parts that hold them in the column `key`."""
+        rows = rows if self.rows is None else self.rows[rows]
+        owners = self.starts.searchsorted(rows, "right") - 1
+        used = np.unique(owners)
+        inner = {k: rows[owners == k] - self.starts[k] if key else rows[:0] for k in used.tolist()}
+        return Places([self.parts[k].to_send(key or (), inner[k]) for k in inner], self.starts[used], rows)
 
 
 class CellArrays(LazyArrays):
@@ -83,6 +91,9 @@ class CellArrays(LazyArrays):
     def __init__(self, name: str, ids: Texts, places: Places, key: Key) -> None:
         super().__init__(name, ids, self._array, self._length)
         self._places, self._key = places, key
+
+    def part(self, rows: Integers) -> "CellArrays":
+        return type(self)(self._name, self._ids.part(rows), self._places.part(rows, self._key), self._key)
 
     def _array(self, row: int) -> Array:
         part, inner = self._places(row)
@@ -103,6 +114,11 @@ class CellAudio(AudioFiles):
         super().__init__(ids, self._file)
         self._places, self._key, self._paths, self._near = places, key, paths, near
         self._headers = np.zeros((len(ids), 3), np.int64)  # kept, since a header costs as much as its whole file
+
+    def part(self, rows: Integers) -> "CellAudio":
+        places = self._places.part(rows, self._key)
+        near = {part.path.parent: self._near[part.path.parent] for part in places.parts}
+        return CellAudio(self._ids.part(rows), places, self._key, self._paths.part(rows), near)
 
     def _file(self, row: int) -> str:
         if not (path := self._paths.get(row)) or "://" in path:

@@ -8,6 +8,7 @@ import weakref
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, cast
@@ -19,7 +20,7 @@ from melfeed.corpus.documents import writing
 from melfeed.corpus.padding import Array, Integers
 from melfeed.errors import DataError
 from melfeed.formats.huggingface_pages import Page, Place, places_in
-from melfeed.formats.huggingface_parts import Key, cell_value, decoding, member
+from melfeed.formats.huggingface_parts import Cells, Key, Unopened, cell_value, decoding, member
 from melfeed.io.files import OpenFile
 
 
@@ -63,10 +64,10 @@ class _Group(NamedTuple):
 class ParquetPart:
     """A Parquet file. Each row group of a large column is gone through once, to find where its cells lie."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, version: tuple[int, int] | None = None) -> None:
         import pyarrow.parquet as pq
 
-        self.path, self._version = path, OpenFile(path).version[1:]
+        self.path, self._version = path, version or OpenFile(path).version[1:]
         with decoding(path), pa.OSFile(os.fsencode(path)) as source:
             file = pq.ParquetFile(source)
             self.schema, self._metadata = file.schema_arrow, file.metadata
@@ -111,6 +112,9 @@ class ParquetPart:
             return None
         with decoding(self.path):
             return pages[page].read(file, start, size) if spill is None else spill.read(start, size)
+
+    def to_send(self, key: Key, rows: Integers) -> Cells:
+        return Unopened(self.path, partial(ParquetPart, self.path, self._version))
 
     def _group(self, file: OpenFile, key: Key, number: int) -> _Group:
         schema, spill = self._metadata.schema, None

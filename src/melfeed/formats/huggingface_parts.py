@@ -4,8 +4,9 @@ Each gives its small columns whole, and its large ones, audio and arrays, a cell
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,20 +14,59 @@ import numpy as np
 import pyarrow as pa
 
 from melfeed.corpus.padding import Array, Integers
+from melfeed.corpus.parts import Known
 from melfeed.errors import DataError
 
 Key = tuple[str, ...]  # a column's name, and then a member's if it is a struct
 
 
-class Part(Protocol):
-    """One table. `path` names it in messages, and is where its relative paths start."""
+class Cells(Protocol):
+    """A table's large cells. `path` names it in messages, and is where its relative paths start."""
 
     path: Path
+
+    def cell(self, key: Key, row: int) -> bytes | Array | None: ...
+    def to_send(self, key: Key, rows: Integers) -> "Cells":
+        """What gives these cells under the same numbers, and pickles without the others."""
+
+
+class Part(Cells, Protocol):
+    """One table."""
+
     schema: Any
 
     def __len__(self) -> int: ...
     def columns(self, keys: Sequence[Key]) -> list[Any]: ...
-    def cell(self, key: Key, row: int) -> bytes | Array | None: ...
+
+
+class Unopened:
+    """The cells of what `opener` returns, which is called when the first is needed."""
+
+    def __init__(self, path: Path, opener: Callable[[], Cells]) -> None:
+        self.path, self._opener = path, opener
+        self._opened: Cells | None = None
+
+    def cell(self, key: Key, row: int) -> bytes | Array | None:
+        if self._opened is None:
+            self._opened = self._opener()
+        return self._opened.cell(key, row)
+
+    def to_send(self, key: Key, rows: Integers) -> Cells:
+        return Unopened(self.path, self._opener)
+
+
+class _Copied:
+    """Some cells of one column."""
+
+    def __init__(self, cells: Cells, key: Key, rows: Integers) -> None:
+        self.path, self._cells = cells.path, Known(partial(cells.cell, key), rows)
+        self._places = {row: place for place, row in enumerate(rows.tolist())}
+
+    def cell(self, key: Key, row: int) -> bytes | Array | None:
+        return self._cells(self._places[row])
+
+    def to_send(self, key: Key, rows: Integers) -> Cells:
+        return _Copied(self, key, rows)
 
 
 def is_list(kind: Any) -> bool:
@@ -80,6 +120,15 @@ class ArrowPart:
     def cell(self, key: Key, row: int) -> bytes | Array | None:
         one = self._holder.table[key[0]].slice(row if self._rows is None else self._rows[row], 1)
         return cell_value(member(next(filter(len, one.chunks)), key))
+
+    def to_send(self, key: Key, rows: Integers) -> Cells:
+        if isinstance(self._holder, ArrowFile):
+            return Unopened(self.path, partial(ArrowPart.of_file, self.path))
+        return _Copied(self, key, rows)  # a Dataset may be in memory alone
+
+    @classmethod
+    def of_file(cls, path: Path) -> "ArrowPart":
+        return cls(path, ArrowFile(path))
 
 
 class ArrowFile:

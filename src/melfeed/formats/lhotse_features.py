@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from melfeed.corpus.arrays import LazyArrays
 from melfeed.corpus.columns import Texts
 from melfeed.corpus.padding import Array, Integers
+from melfeed.corpus.parts import ByRow
 from melfeed.errors import DataError, listing
 from melfeed.formats.gathering import numpy
 from melfeed.formats.sheet import Sheet, blank, kept, matches, texts_of
@@ -60,7 +61,7 @@ def features_of(
 
 
 @dataclass(frozen=True)
-class _Frames:
+class _Frames(ByRow):
     reader: ArrayReader
     codes: Array
     homes: Texts

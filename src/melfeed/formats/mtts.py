@@ -15,6 +15,7 @@ from melfeed.corpus.fields import TOKEN, Field
 from melfeed.corpus.findings import MALFORMED, UNKNOWN_SYMBOL
 from melfeed.corpus.frontend import Frontend
 from melfeed.corpus.padding import Array, Integers
+from melfeed.corpus.parts import ByRow
 from melfeed.corpus.table import Table
 from melfeed.errors import DataError, unknown_choice
 from melfeed.formats.problems import Problems
@@ -166,7 +167,7 @@ def _size(path: str) -> int:
 
 
 @dataclass(frozen=True)
-class _Mels:
+class _Mels(ByRow):
     """Mels that all have their bands on the same axis, given time-major."""
 
     references: References

@@ -48,6 +48,9 @@ class References:
             self._codes = np.array([codes.setdefault(source, len(codes)) for source in sources], np.int32)
             self._sources = list(codes)
 
+    def part(self, rows: Integers) -> "References":
+        return References(self._locations.part(rows), [self._sources[code] for code in self._codes[rows].tolist()])
+
     def _place(self, row: int) -> tuple[ArrayReader, str, str]:
         if not (location := self._locations.get(row)):
             raise DataError("the manifest names no file for it. Give each entry its feat.")
@@ -105,6 +108,10 @@ class FileArrays(LazyArrays):
     ) -> None:
         super().__init__(name, ids, references.read, references.length if lengths is None else lengths)
         self._references = references
+
+    def part(self, rows: Integers) -> "FileArrays":
+        lengths = None if self._measure == self._references.length else self._lengths_of(rows)
+        return FileArrays(self._name, self._ids.part(rows), self._references.part(rows), lengths)
 
     def lengths(self, rows: Integers) -> Integers:
         unknown = rows[self._lengths[rows] < 0]

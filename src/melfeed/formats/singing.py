@@ -148,6 +148,9 @@ class _Pickles:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Pickles, (self._folder, self._ids, self._keep_all)
 
+    def part(self, rows: Integers) -> "_Pickles":
+        return _Pickles(self._folder, self._ids.part(rows), keep_all=False)
+
     def make_room(self, count: int) -> None:
         """Let this thread remember at least `count` pickles."""
         if count > getattr(self._thread, "room", 0):
@@ -188,6 +191,9 @@ class _Track(LazyArrays):
     def __init__(self, name: str, ids: Texts, pickles: _Pickles) -> None:
         super().__init__(name, ids, partial(pickles.field, name), partial(pickles.length, name))
         self._pickles = pickles
+
+    def part(self, rows: Integers) -> "_Track":
+        return _Track(self._name, self._ids.part(rows), self._pickles.part(rows))
 
     def locate(self, rows: Integers) -> Spans:
         self._pickles.make_room(len(rows))

@@ -29,6 +29,9 @@ class PathResolver:
         self._starts = self.bases or (Path.cwd(),)
         self._homes: dict[str, list[str]] = {}
 
+    def __getstate__(self) -> dict[str, object]:  # what was looked for grows with the corpus
+        return self.__dict__ | {"_homes": {}}
+
     def resolve(self, path: str) -> str:
         """The absolute path of the file. If it is nowhere, the likeliest place, for an error to name."""
         homes, name = self._split(path)

@@ -40,6 +40,7 @@ _ABBREVIATIONS = {
 _ABBREVIATION = re.compile(rf"\b({'|'.join(_ABBREVIATIONS)})\.")
 _BRACES = re.compile(r"\{([^{}]*)\}")
 _PIECE = re.compile(r"(?:[^ {]+|\{[^{}]*\}|\{)+")
+_ALL_KNOWN = re.compile(f"[{re.escape(_CHARACTERS)}]*")
 _WHITE_SPACE = re.compile(r"\s+")
 _MEMO_BYTES = 64 << 20  # for each table: about 100,000 sentences
 
@@ -106,6 +107,8 @@ class English:
         >>> English().dropped("50% of R&D {XX AY1}")
         ['%', '&', 'XX']
         """
+        if _ALL_KNOWN.fullmatch(text):
+            return []
         lost = {"_"}.intersection(text)
         for index, part in enumerate(_BRACES.split(_prepare(text))):
             if index % 2:

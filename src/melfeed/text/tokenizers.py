@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from melfeed.errors import DataError, OptionError, unknown_choice
 from melfeed.io.lines import read_text
@@ -19,13 +20,19 @@ NO_TONE = "0"
 _TONED = re.compile(r"(.+)([0-5])")
 
 
-class Tokenizer(NamedTuple):
-    """`split` gives a text's symbols, or its ids. Some bring a vocabulary, and a symbol for what that lacks."""
+@dataclass(frozen=True)
+class Tokenizer:
+    """`split` gives a text's symbols, or its ids. Some bring their `symbols`, and one for what those lack."""
 
     name: str
     split: Callable[[str], Sequence[Any]]
-    vocabulary: Vocabulary | None = None
+    symbols: Callable[[], Mapping[str, int] | Iterable[str]] | None = None
     unknown_symbol: str | None = None
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary | None:
+        """Made only when asked for, as listing a large one takes as long as cutting a thousand texts."""
+        return Vocabulary(self.symbols()) if self.symbols else None
 
 
 @cache
@@ -40,7 +47,7 @@ def _english_symbols(text: str) -> list[str]:
 _NAMED = {
     "characters": Tokenizer("characters", list),
     "phones": Tokenizer("phones", str.split),
-    "english": Tokenizer("english", _english_symbols, Vocabulary(SYMBOLS)),
+    "english": Tokenizer("english", _english_symbols, lambda: SYMBOLS),
 }
 
 
@@ -57,8 +64,8 @@ def tokenizer_of(given: Any) -> Tokenizer:
             raise unknown_choice("tokenizer", given, _NAMED)
         return _NAMED[given]
     if hasattr(given, "id_to_piece"):
-        pieces = Vocabulary(given.id_to_piece(index) for index in range(given.get_piece_size()))
-        return Tokenizer(CUSTOM, lambda text: given.encode(text, out_type=str), pieces)
+        ids = range(given.get_piece_size())
+        return Tokenizer(CUSTOM, lambda text: given.encode(text, out_type=str), lambda: map(given.id_to_piece, ids))
     if hasattr(given, "get_vocab") or hasattr(given, "to_str"):
         return _hugging_face(given)
     if not callable(given):
@@ -71,19 +78,22 @@ def _hugging_face(given: Any) -> Tokenizer:
     if getattr(given, "truncation", None) or getattr(given, "padding", None):
         raise OptionError("the tokenizer is set to truncate or to pad, which would change transcripts. Turn both off.")
     ready = given if hasattr(given, "get_vocab") else given.compile()
-    vocabulary = Vocabulary(ready.get_vocab())
+    if hasattr(ready, "convert_ids_to_tokens"):
+        symbol_of, unknown = ready.convert_ids_to_tokens, ready.unk_token
+    else:
+        symbol_of = ready.id_to_token
+        unknown = next((symbol for symbol in ("[UNK]", "<unk>") if ready.token_to_id(symbol) is not None), None)
 
     def split(text: str) -> list[str]:
         encoded = ready.encode(text, add_special_tokens=False)
-        return vocabulary.decode(getattr(encoded, "ids", encoded))
+        return list(map(symbol_of, getattr(encoded, "ids", encoded)))
 
-    usual = next((symbol for symbol in ("[UNK]", "<unk>") if symbol in vocabulary), None)
-    return Tokenizer(CUSTOM, split, vocabulary, getattr(given, "unk_token", usual))
+    return Tokenizer(CUSTOM, split, ready.get_vocab, unknown)
 
 
 def are_ids(tokens: Sequence[Any]) -> bool:
     """Whether a tokenizer gave ids rather than symbols."""
-    if all(isinstance(token, str) for token in tokens):
+    if all(issubclass(kind, str) for kind in set(map(type, tokens))):
         return False
     if not all(isinstance(token, Integral) and int(token) >= 0 for token in tokens):
         raise DataError(f"the tokenizer gave {tokens!r:.60}. It must give a list of symbols, or of ids from 0.")

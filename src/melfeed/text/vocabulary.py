@@ -34,10 +34,13 @@ class Vocabulary(Mapping[str, int]):
     def __len__(self) -> int:
         return len(self._ids)
 
+    def __eq__(self, other: object) -> bool:  # Mapping's own would copy both, a symbol at a time
+        return self._ids == (other._ids if isinstance(other, Vocabulary) else other)
+
     def __repr__(self) -> str:
         return f"<Vocabulary of {len(self)}: {listing(list(self))}>"
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The rows that an embedding table needs: the highest id plus one."""
         return max(self._ids.values(), default=-1) + 1
@@ -54,7 +57,7 @@ class Vocabulary(Mapping[str, int]):
     def encode(self, symbols: Iterable[str]) -> NDArray[np.int64]:
         """The ids of `symbols`. An unknown symbol is an error."""
         try:
-            return np.array([self._ids[symbol] for symbol in symbols], np.int64)
+            return np.fromiter(map(self._ids.__getitem__, symbols), np.int64)
         except KeyError as error:
             raise DataError(
                 f"the symbol {error.args[0]!r} is not in the vocabulary. Correct it, or add it to the vocabulary."

@@ -58,7 +58,7 @@ def demo(
 
 def main() -> None:
     """Run the command. Bad input ends it with a message and status 2."""
-    # Collecting the many objects that Numba imports, now and at exit, takes a quarter of the time for an hour of audio.
+    # Collecting the many objects that Numba imports, now and at exit, is much of a short command's time.
     gc.set_threshold(200_000, 20, 100)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):

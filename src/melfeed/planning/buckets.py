@@ -33,9 +33,10 @@ def bucketed(frames: Integers, tokens: Integers, settings: Settings, key: int, o
     if not len(frames):
         return keys
     count_by_log2(frames, _BIN_SHIFT, counts)
-    steps = np.repeat(_buckets_in_bins(counts, int(tokens.sum()), settings) / _STEPS, _STEPS)
-    steps[: counts.nonzero()[0][0] * _STEPS] = 0
-    buckets = np.minimum(np.cumsum(steps) + offset, 2**14 - 1).astype(np.int64)
+    first, last = counts.nonzero()[0][[0, -1]].tolist()
+    steps = np.repeat(_buckets_in_bins(counts, int(tokens.sum()), settings)[first : last + 1] / _STEPS, _STEPS)
+    buckets = np.zeros((last + 1) * _STEPS, np.int64)
+    buckets[first * _STEPS :] = np.minimum(np.cumsum(steps) + offset, 2**14 - 1)
     jitter = int(settings.mixing * settings.mixing * _JITTER) if tokens.any() else 2**24
     bucket_keys(frames, tokens, buckets, jitter, key, keys)
     return ranking(keys)

@@ -44,10 +44,13 @@ def recipe(name: str | Recipe | None = None, *, fields: Sequence[str] | None = N
         options["needs"] = fields
         return Custom(**options)
     if isinstance(name, Recipe):
+        if not options:
+            return name
         check_keywords(name.name, type(name), options)
-        return replace(name, **options) if options else name
+        return replace(name, **options)
     kind: type[Recipe] | None = plugins.chosen("melfeed.recipes", name, RECIPES)
     if kind is None:
         raise unknown_choice("recipe", name, [*RECIPES, *plugins.names("melfeed.recipes")])
-    check_keywords(str(name), kind, options)
+    if options:
+        check_keywords(str(name), kind, options)
     return kind(**options)

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cache
 from itertools import groupby
 from typing import Any, ClassVar, get_args, get_type_hints
 
@@ -19,6 +20,7 @@ from melfeed.recipes.rows import Rows
 
 Batch = dict[str, Any]
 
+_type_hints = cache(get_type_hints)  # finding them takes longer than collating a small batch
 _FROM_ALIGNMENTS = "`prepare` derives it from audio and alignments= (--alignments)"
 _REMEDIES = {
     **dict.fromkeys(["mel", "linear"], "`prepare` derives it from audio, as does a Loader with features="),
@@ -50,7 +52,7 @@ class Recipe(ABC):
     minimums: ClassVar[dict[str, int]] = {}  # for whole-number options that may be below 1
 
     def __post_init__(self) -> None:
-        hints = get_type_hints(type(self))
+        hints = _type_hints(type(self))
         for option in fields(self):
             name, value = option.name, getattr(self, option.name)
             kinds = get_args(hints[name]) or (hints[name],)

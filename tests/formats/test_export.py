@@ -1,5 +1,6 @@
 """What holds for every export: round trips, hostile ids, and the destination."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -242,3 +243,10 @@ def test_to_arrow_reads_files(tmp_path):
     assert corpus.to_arrow(fields=["text"]).column_names == ["id", "text"]
     with pytest.raises(mf.MelfeedError, match="no field 'txt'"):
         corpus.to_arrow(fields=["txt"])
+
+
+def test_a_write_that_the_system_cuts_short_is_finished(tmp_path, monkeypatch):
+    mel = np.asfortranarray(np.arange(240, dtype=np.float32).reshape(3, 80))
+    monkeypatch.setattr(os, "writev", lambda descriptor, parts: os.write(descriptor, b"".join(parts)[:150]))
+    mf.export(mf.from_items([{"id": "a", "mel": mel}]), tmp_path, "lhotse")
+    np.testing.assert_array_equal(np.load(tmp_path / "arrays/mel/a.npy"), mel, strict=True)

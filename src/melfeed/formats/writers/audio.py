@@ -59,8 +59,7 @@ def write_clip(job: Job, position: int, kinds: Collection[str], stem: str) -> tu
     clip = clip_of(job, position, kinds)
     path = f"{job.folder}/{stem}{clip.suffix}"
     if isinstance(clip.source, bytes):
-        with open(path, "xb") as file:  # noqa: PTH123
-            file.write(clip.source)
+        job.write_bytes(stem + clip.suffix, clip.source)
     else:
         shutil.copyfile(clip.source, path)
     return stem + clip.suffix, clip._replace(source=path)

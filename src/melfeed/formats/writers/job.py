@@ -2,11 +2,12 @@
 
 import io
 import json
+import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO, TypeVar
@@ -103,9 +104,18 @@ class Job:
             file.writelines(f"{line}\n" for line in lines)
 
     def write_array(self, name: str, values: Array) -> None:
-        np.save(content := io.BytesIO(), values)  # given a file, NumPy makes a dozen system calls
-        with open(f"{self.folder}/{name}", "xb", 4096) as file:  # noqa: PTH123  (a Path would cost as much)
-            file.write(content.getbuffer())
+        values = np.ascontiguousarray(values)
+        self.write_bytes(name, _npy_header(values.dtype, values.shape), values.reshape(-1).view(np.uint8).data)
+
+    def write_bytes(self, name: str, *parts: bytes | memoryview) -> None:
+        """A new file in three system calls, since each hands the GIL over."""
+        descriptor = os.open(f"{self.folder}/{name}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        try:
+            if (written := os.writev(descriptor, parts)) < sum(map(len, parts)):  # past 2 GB, or as the disk fills
+                with open(descriptor, "wb", closefd=False) as file:
+                    file.write(b"".join(parts)[written:])
+        finally:
+            os.close(descriptor)
 
     def declare(self, fields: list[str]) -> None:
         """Keep what gives exported fields their meaning: axes, types, symbols, statistics and the preset."""
@@ -130,6 +140,14 @@ class Job:
         runs = (chosen[start : start + together] for start in range(0, len(chosen), together))
         with closing(ordered_map(lambda run: list(map(named, run)), runs, threads=threads, ahead=2 * threads)) as done:
             yield chain.from_iterable(done)
+
+
+@lru_cache(maxsize=4096)
+def _npy_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    np.lib.format.write_array_header_1_0(
+        header := io.BytesIO(), {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    )
+    return header.getvalue()
 
 
 def folded(name: str) -> str:

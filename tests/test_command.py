@@ -39,6 +39,8 @@ def test_a_second_prepare_keeps_the_splits_that_it_does_not_mention(tmp_path):
         ("prepare corpus grids", "is not a store"),
         ("prepare corpus grids/c000.TextGrid/store", "cannot write"),
         ("prepare corpus store --split val", "val=100"),
+        ("check corpus --tier phones", "--alignments"),
+        ("report corpus --alignments grids --max-mismatch -1", "max_mismatch=-1"),
         ("demo --keep corpus", "exists already"),
     ],
 )
@@ -56,6 +58,7 @@ def test_demo(tmp_path):
     assert "right in 240 of 240" in result.stdout
     assert re.search(r"speech +\(\d+, \d+, 80\) +float32", result.stdout)
     assert "utterances a second" in result.stdout
+    assert "--keep" in result.stdout
     assert not list(tmp_path.iterdir())
 
 

@@ -12,6 +12,7 @@ from the first block that imports a package that is missing. Comments, which rea
 
 import ast
 import dataclasses
+import inspect
 import re
 import runpy
 import shlex
@@ -22,6 +23,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+import yaml
 from markdown_it import MarkdownIt
 from samples import tone
 from typer.testing import CliRunner
@@ -29,7 +31,12 @@ from typer.testing import CliRunner
 import melfeed as mf
 from melfeed.cli import app
 from melfeed.demo.voice import write_corpus
+from melfeed.features.presets import PRESETS
+from melfeed.formats import FORMATS
+from melfeed.formats.writers import WRITERS
+from melfeed.planning.settings import Settings
 from melfeed.recipes import RECIPES
+from melfeed.transforms.config import TYPES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -204,6 +211,52 @@ def quoted(cell):
 def test_the_table_of_layers_is_the_contract():
     contract = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"][0]
     assert [" | ".join(quoted(row[0])) for row in table_in("architecture.md", "Layers", "layer")] == contract["layers"]
+
+
+@pytest.mark.parametrize(
+    ("page", "heading", "column", "names"),
+    [
+        ("formats.md", "Formats", "`format`", FORMATS),
+        ("export.md", "Export", "format", WRITERS),
+        ("presets.md", "The presets", "preset", PRESETS),
+        ("transforms.md", "Types", "type", TYPES),
+    ],
+)
+def test_a_table_lists_every_choice(page, heading, column, names):
+    assert sorted(name for row in table_in(page, heading, column) for name in quoted(row[0])) == sorted(names)
+
+
+@pytest.mark.parametrize(
+    ("page", "function"),
+    [
+        ("training.md", mf.Loader),
+        ("planning.md", Settings),
+        ("checks.md", mf.check),
+        ("recipes.md", mf.collate),
+        ("presets.md", type(mf.preset())),
+    ],
+)
+def test_a_page_names_every_option(page, function):
+    text, parameters = (ROOT / "docs" / page).read_text(encoding="utf-8"), inspect.signature(function).parameters
+    options = {name for name, one in parameters.items() if one.kind is one.KEYWORD_ONLY} - {"name"}
+    assert options - set(re.findall(r"\w+(?=[`=])", text)) == set()
+
+
+def test_the_table_of_presets_is_true():
+    for names, rate, sizes, framing, bands, _ in table_in("presets.md", "The presets", "preset"):
+        for p in map(mf.preset, quoted(names)):
+            assert (rate, sizes, framing) == (str(p.rate), f"{p.n_fft} / {p.win_length} / {p.hop_length}", p.framing)
+            assert bands.lower() == f"{p.n_mels} {p.mel_scale}, {p.fmin:g}\N{EN DASH}{p.fmax:g} hz"
+
+
+def test_the_defaults_of_transforms_are_true():
+    for types, parameters, _ in table_in("transforms.md", "Types", "type"):
+        steps = [TYPES[name] for name in quoted(types)]
+        for name, text in re.findall(r"`(\w+)=(.*?)`", parameters):
+            defaults = [field.default for step in steps for field in dataclasses.fields(step) if field.name == name]
+            stated = float(text) if re.fullmatch(r"1e-\d+", text) else yaml.safe_load(text)  # which YAML reads as text
+            assert defaults, (types, name)
+            assert all(np.array_equal(default, stated) for default in defaults), (types, name, defaults)
 
 
 @pytest.fixture(scope="module")

@@ -3,13 +3,17 @@
 import inspect
 import math
 import os
+import re
 from collections.abc import Callable, Iterable
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from melfeed.errors import OptionError, unknown_choice
+
+_URL = re.compile(r"(?:\w+::)*[A-Za-z][A-Za-z0-9+.-]+://")
+_SECRETS = re.compile(r"(://[^/:@\s]*:)[^/\s]*(?=@)|(\?)(?=[^\s'\"]*=)[^\s'\"]+")
 
 
 def whole(name: str, value: object, least: int = 1) -> int:
@@ -37,8 +41,29 @@ def check_keywords(owner: str, function: Callable[..., Any], given: Iterable[str
             raise unknown_choice(f"{owner} option", name, known)
 
 
+def is_url(path: object) -> TypeGuard[str]:
+    """Whether `path` is a string that starts with a scheme.
+
+    >>> is_url("s3://corpora/LJSpeech-1.1"), is_url("corpora/LJSpeech-1.1")
+    (True, False)
+    """
+    return isinstance(path, str) and "://" in path and _URL.match(path) is not None
+
+
+def shown(text: str) -> str:
+    """A URL, or a message that holds one, without its password and signed query.
+
+    >>> shown("https://ann:secret@example.org/a.wav?signature=secret")
+    'https://ann:***@example.org/a.wav?***'
+    """
+    text = str.__str__(text)  # a plain string, whatever a subclass would print
+    return _SECRETS.sub(lambda found: f"{found[1] or found[2]}***", text) if "://" in text else text
+
+
 def as_path(name: str, value: object) -> Path:
     """`value` as an absolute path, with ~ expanded."""
     if not isinstance(value, str | PathLike) or "\0" in os.fspath(value):
         raise OptionError(f"{name}={value!r:.80} must be the path of a file or a folder.")
+    if is_url(value):
+        raise OptionError(f"{name}={shown(value)!r} is a URL, but this must be on a local disk. Give a path.")
     return Path(os.path.expanduser(value)).absolute()  # noqa: PTH111  (Path's own raises for an unknown user)

@@ -8,7 +8,7 @@ import pytest
 from bucket import PASSING_FAULTS
 
 from melfeed.errors import DataError, StorageError
-from melfeed.io import remote
+from melfeed.io import filesystems, remote
 
 CONTENT = bytes(range(256)) * 40
 
@@ -23,7 +23,7 @@ def test_a_fetch_is_one_request(bucket, url):
     assert remote.fetch(url, 10, 300) == CONTENT[10:300]
     assert remote.fetch(url, 10_000) == CONTENT[10_000:]
     assert remote.fetch(url, 7, 7) == b""
-    assert bucket.log == [("GET", "a.bin", None), ("GET", "a.bin", (10, 300)), ("GET", "a.bin", (10_000, None))]
+    assert bucket.log == [("GET", "a.bin", (0, None)), ("GET", "a.bin", (10, 300)), ("GET", "a.bin", (10_000, None))]
 
 
 def test_put_list_and_remove(bucket, tmp_path):
@@ -47,6 +47,8 @@ def test_passing_faults_are_retried_and_lasting_ones_blame_no_utterance(bucket, 
     bucket.fail(fault, times=2)
     assert remote.fetch(url, 100, 9000) == CONTENT[100:9000]
     assert [request.method for request in bucket.log].count("GET") == 3
+    bucket.fail(fault, times=1)
+    assert remote.fetch(url) == CONTENT
     monkeypatch.setattr(remote, "PATIENCE", 0.1)
     bucket.fail(fault)
     with pytest.raises(StorageError, match=r"a\.bin: cannot be read in \d+ tries"):
@@ -80,7 +82,7 @@ def test_refusals_are_not_retried(bucket, url, monkeypatch):
     with pytest.raises(StorageError, match=r"AccessDenied.*credentials"):
         remote.fetch(url)
     assert len(bucket.log) == 1
-    monkeypatch.setattr(remote, "_filesystems", {})
+    monkeypatch.setattr(filesystems, "_connected", {})
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     with pytest.raises(StorageError, match=r"cannot be read \(NoCredentialsError"):
         remote.fetch(url)
@@ -127,7 +129,7 @@ def test_the_user_s_configuration_wins(url, monkeypatch):
     import fsspec
 
     monkeypatch.setitem(fsspec.config.conf, "s3", {"config_kwargs": {"max_pool_connections": 3}})
-    assert remote._filesystem(url).s3.meta.config.max_pool_connections == 3
+    assert filesystems.filesystem(url).s3.meta.config.max_pool_connections == 3
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -15,9 +15,12 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-Source = Annotated[Path, typer.Argument(help="A corpus: its folder or its manifest.", metavar="SOURCE")]
+# Strings, since a Path would make s3:/ of s3://.
+Source = Annotated[
+    str, typer.Argument(help="A corpus: the path or URL of its folder or its manifest.", metavar="SOURCE")
+]
 Format = Annotated[str | None, option("The source's layout, if it is not recognised.", "NAME")]
-Root = Annotated[Path | None, option("Where the files that the manifest names are now.", "DIR")]
+Root = Annotated[str | None, option("Where the files that the manifest names are now.", "DIR")]
 Columns = Annotated[str | None, option("The columns of a list, such as id,speaker,text.", "NAMES")]
 Encoding = Annotated[str | None, option("The manifest's encoding. Default: utf-8.", "NAME")]
 Recipe = Annotated[str | None, option("The model that the corpus is for.", "NAME")]
@@ -31,7 +34,7 @@ AllowCommands = Annotated[
 
 
 def opening(
-    format: str | None, root: Path | None, columns: str | None, encoding: str | None, allow_commands: bool = False
+    format: str | None, root: str | None, columns: str | None, encoding: str | None, allow_commands: bool = False
 ) -> dict[str, Any]:
     """The keywords of `open`."""
     names = None if columns is None else [name.strip() for name in columns.split(",")]

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable
-from pathlib import Path
-from typing import NamedTuple, cast
+from contextlib import suppress
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,13 @@ from melfeed.corpus.columns import Column, LazyNumbers, Texts, digest, file_stam
 from melfeed.corpus.padding import Array, Integers
 from melfeed.corpus.parts import Known
 from melfeed.errors import DataError
-from melfeed.io.audio import Sound, audio_info, read_audio
+from melfeed.io.audio import AudioInfo, Sound, audio_info, read_audio
+from melfeed.io.remote import is_url, requests, shown
+from melfeed.io.remote_files import Recent, Remote
 
 Span = tuple[float, float]  # seconds
+
+_HEADERS_AT_ONCE = 4096
 
 
 class Recording(NamedTuple):
@@ -44,26 +48,28 @@ def recording_of(samples: Array, rate: int, channel: int | None) -> Recording:
 
 
 class AudioFiles(LazyArrays):
-    """The `audio` field of a corpus of sound files. `find` gives a row's path."""
+    """The `audio` field of a corpus of sound files. `find` gives a row's path or URL."""
 
-    def __init__(self, ids: Texts, find: Callable[[int], Path | str]) -> None:
+    def __init__(self, ids: Texts, find: Callable[[int], Any]) -> None:
         super().__init__("audio", ids, self._samples, self._length)
-        self._find = find
+        self._find, self._remote = find, Recent()
+        self._remote_rates: Array | None = None
 
     def sound(self, row: int, span: Span | None = None) -> Sound:
         """All channels of the recording, or of a part of it."""
+        source = self._remote(self._find(row))
         if span is None:
-            return read_audio(self._find(row))
-        length, rate, _ = audio_info(path := self._find(row))
-        return read_audio(path, start=round(span[0] * rate), stop=min(round(span[1] * rate), length))
+            return read_audio(source)
+        length, rate, _ = audio_info(source)
+        return read_audio(source, start=round(span[0] * rate), stop=min(round(span[1] * rate), length))
 
     def whole_file(self, row: int) -> str | None:
-        """The file that holds this utterance and nothing else, if there is one."""
-        return os.fspath(self._find(row))
+        """The file that holds this utterance and nothing else, if there is one. A URL comes without its secrets."""
+        return shown(source) if isinstance(source := self._whole(row), str) else None
 
     def encoded(self, row: int) -> str | bytes | None:
-        """The path of `whole_file`, or the bytes of such a file that is embedded in another."""
-        return self.whole_file(row)
+        """The path of `whole_file`, or the bytes of such a file that is remote or embedded in another."""
+        return source.whole() if isinstance(source := self._remote(self._whole(row)), Remote) else source
 
     def stamp(self, row: int) -> int:
         return file_stamp(os.fspath(self._find(row)))
@@ -75,15 +81,46 @@ class AudioFiles(LazyArrays):
     def part(self, rows: Integers) -> "AudioFiles":
         return AudioFiles(self._ids.part(rows), Known(self._find, rows))
 
+    def lengths(self, rows: Integers) -> Integers:
+        self._ask_at_once(rows[self._lengths[rows] < 0])
+        return super().lengths(rows)
+
+    def _ask_at_once(self, rows: Integers) -> None:
+        """Learn the lengths and rates of remote recordings many at a time, since each is a wait."""
+        try:
+            if len(rows) < 2 or not is_url(self._find(int(rows[0]))):
+                return
+        except DataError:
+            return
+        if self._remote_rates is None:
+            self._remote_rates = np.zeros(len(self._ids), np.int32)
+        rates = self._remote_rates
+
+        def learn(row: int) -> None:
+            with suppress(DataError):  # it is met again by whoever needs the row
+                _held = self._remote(self._find(row))  # so that both come from one request
+                rates[row], self._lengths[row] = self._info(row).rate, self._length(row)
+
+        unknown = rows[rates[rows] == 0]
+        for start in range(0, len(unknown), _HEADERS_AT_ONCE):
+            list(requests().map(learn, unknown[start : start + _HEADERS_AT_ONCE].tolist()))
+
+    def _whole(self, row: int) -> str | bytes | None:
+        return os.fspath(self._find(row))  # type: ignore[no-any-return]
+
+    def _info(self, row: int) -> AudioInfo:
+        """The header of the row's recording."""
+        return audio_info(self._remote(self._find(row)))
+
     def _samples(self, row: int) -> Array:
         return mono(self.sound(row).samples)
 
     def _length(self, row: int) -> int:
-        return audio_info(self._find(row)).length
+        return self._info(row).length
 
     def _rate(self, row: int) -> int:
         try:
-            return audio_info(self._find(row)).rate
+            return (self._remote_rates is not None and int(self._remote_rates[row])) or self._info(row).rate
         except DataError as error:
             raise self._failure(row, error) from None
 
@@ -94,6 +131,10 @@ class _Rates(LazyNumbers):
     def __init__(self, audio: AudioFiles) -> None:
         super().__init__(audio._rate)
         self._audio = audio
+
+    def take(self, rows: Integers) -> Array:
+        self._audio._ask_at_once(rows)
+        return super().take(rows)
 
     def part(self, rows: Integers) -> Column:
         return self.part_among(rows, {})

@@ -12,6 +12,8 @@ from melfeed.corpus.padding import Array, Integers
 from melfeed.corpus.parts import Known
 from melfeed.errors import DataError
 from melfeed.io.audio import AudioInfo, Sound, audio_info, read_audio
+from melfeed.io.remote import shown
+from melfeed.io.remote_files import SMALL, Remote
 from melfeed.io.sources import Command, Member
 
 Origin = str | Member | Command
@@ -37,7 +39,7 @@ class Parts(NamedTuple):
 
 
 class _Loaded(NamedTuple):
-    source: str | bytes
+    source: str | bytes | Remote
     name: str
     info: AudioInfo
     stamp: int = 0
@@ -62,18 +64,18 @@ class Clips(AudioFiles):
     """The `audio` field of utterances that may be less than a file. `origin` gives a row's recording."""
 
     def __init__(self, ids: Texts, origin: Callable[[int], Origin], parts: Parts | None = None) -> None:
-        super().__init__(ids, self._file)
-        self._origin, self._parts, self._recent = origin, parts, _Recent()
+        super().__init__(ids, origin)
+        self._parts, self._recent = parts, _Recent()
 
-    def whole_file(self, row: int) -> str | None:
-        if not isinstance(origin := self._origin(row), str):
+    def _whole(self, row: int) -> str | None:
+        if not isinstance(origin := self._find(row), str):
             return None
-        info = audio_info(origin)
-        whole = self._bounds(row, info, origin) == (0, info.length) and (self._channel(row) < 0 or info.channels == 1)
+        _, name, info, _ = self._loaded(row)
+        whole = self._bounds(row, info, name) == (0, info.length) and (self._channel(row) < 0 or info.channels == 1)
         return origin if whole else None
 
     def sound(self, row: int, span: Span | None = None) -> Sound:
-        source, name, info, _ = self._loaded(row)
+        source, name, info, _ = self._loaded(row, for_samples=True)
         start, stop = self._bounds(row, info, name)
         if span is not None:
             start, stop = start + round(span[0] * info.rate), min(start + round(span[1] * info.rate), stop)
@@ -86,7 +88,7 @@ class Clips(AudioFiles):
         return Sound(samples, rate)
 
     def stamp(self, row: int) -> int:
-        origin = self._origin(row)
+        origin = self._find(row)
         content: object
         if isinstance(origin, Command):  # only its output tells what it read
             content = self._loaded(row).stamp
@@ -96,16 +98,15 @@ class Clips(AudioFiles):
         return digest(repr((content, part)).encode())
 
     def part(self, rows: Integers) -> "Clips":
-        return Clips(self._ids.part(rows), Known(self._origin, rows), self._parts and self._parts.take(rows))
+        return Clips(self._ids.part(rows), Known(self._find, rows), self._parts and self._parts.take(rows))
 
-    def _file(self, row: int) -> str:
-        if (path := self.whole_file(row)) is None:
-            raise DataError(f"it is not a whole file, but comes from {self._origin(row)}. Read its samples instead.")
-        return path
-
-    def _loaded(self, row: int) -> _Loaded:
-        if isinstance(origin := self._origin(row), str):
-            return _Loaded(origin, origin, audio_info(origin))
+    def _loaded(self, row: int, *, for_samples: bool = False) -> _Loaded:
+        if isinstance(origin := self._find(row), str):
+            source = self._remote(origin)
+            # A part from the start is likely all there is. A later one may be a sliver of hours, to be read by range.
+            if isinstance(source, Remote) and for_samples and not (self._parts and self._parts.starts[row] > 0):
+                source.load(SMALL)
+            return _Loaded(source, shown(origin), audio_info(source))
         return self._recent.load(origin, tuple(map(file_stamp, origin.files())))
 
     def _channel(self, row: int) -> int:
@@ -128,13 +129,10 @@ class Clips(AudioFiles):
             )
         return first, stop
 
+    def _info(self, row: int) -> AudioInfo:
+        return self._loaded(row).info
+
     def _length(self, row: int) -> int:
         loaded = self._loaded(row)
         start, stop = self._bounds(row, loaded.info, loaded.name)
         return stop - start
-
-    def _rate(self, row: int) -> int:
-        try:
-            return self._loaded(row).info.rate
-        except DataError as error:
-            raise self._failure(row, error) from None

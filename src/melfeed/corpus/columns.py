@@ -12,6 +12,8 @@ import xxhash
 from melfeed.corpus.padding import Array, Integers
 from melfeed.corpus.parts import part_of
 from melfeed.errors import DataError
+from melfeed.io.urls import Listings, Url
+from melfeed.options import is_url
 
 
 class Column(ABC):
@@ -141,7 +143,13 @@ def digest(content: Array | bytes) -> int:
 
 
 def file_stamp(path: str) -> int:
-    """A number that changes when a file is written or replaced, even by one of the same size and date."""
+    """A number that changes when a file is written or replaced, even by one of the same size and date.
+
+    For a URL it comes from a listing of its folder, made once after each `open`.
+    """
+    if is_url(path):
+        entry = Listings.current.entry(Url(path))
+        return 0 if entry is None else digest(repr(tuple(entry)).encode())
     try:
         status = os.stat(path)  # noqa: PTH116  (a Path would cost more than the call)
     except (OSError, ValueError):

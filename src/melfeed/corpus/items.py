@@ -18,6 +18,7 @@ from melfeed.corpus.frontend import Frontend
 from melfeed.corpus.padding import Array
 from melfeed.corpus.table import Table
 from melfeed.errors import DataError, OptionError, listing
+from melfeed.options import is_url
 from melfeed.text.vocabulary import PAD, Vocabulary
 
 _OTHER_NAMES = {"sample_rate": "rate", "sampling_rate": "rate"}
@@ -28,7 +29,7 @@ def from_items(items: Iterable[Mapping[str, Any]], *, frontend: Frontend | None 
     """Make a corpus from dicts that each hold an "id" and the same fields.
 
     A value is a string, a number, a time-major array, or a list of symbols, which become ids. `audio` is the
-    path of a sound file, or samples with their `rate`. Arrays are copied. With `frontend`, symbols and speakers
+    path or URL of a sound file, or samples with their `rate`. Arrays are copied. With `frontend`, symbols and speakers
     take its ids, and batches its statistics.
 
     >>> corpus = from_items([{"id": "a", "tokens": ["HH", "AY1"], "mel": np.zeros((7, 80))}])
@@ -42,7 +43,7 @@ def from_items(items: Iterable[Mapping[str, Any]], *, frontend: Frontend | None 
     texts = Texts.of(ids)
     for name, column in values.items():
         if name == "audio" and isinstance(column[0], str):
-            paths = [Path(path).absolute() for path in _all_of(str, name, ids, column)]
+            paths = [path if is_url(path) else Path(path).absolute() for path in _all_of(str, name, ids, column)]
             columns |= AudioFiles(texts, paths.__getitem__).columns()
         elif name == "audio" and any(np.ndim(samples) == 2 for samples in column):
             columns[name] = Channels(texts, _all_of(np.ndarray, name, ids, column))

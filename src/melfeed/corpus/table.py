@@ -24,15 +24,15 @@ from melfeed.text.vocabulary import Vocabulary
 class Table:
     """Ids, and for each field its declaration and its column.
 
-    `source` is the folder that the corpus was read from. `left_out` and `notes` are what the making of a store
-    recorded.
+    `source` is the folder or URL that the corpus was read from. `left_out` and `notes` are what the making of a
+    store recorded.
     """
 
     ids: Texts
     columns: Mapping[str, Column]
     fields: Mapping[str, Field]
     frontend: Frontend = field(default_factory=Frontend)
-    source: Path | None = None
+    source: Path | str | None = None
     left_out: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -44,7 +44,7 @@ class Table:
         fields: Mapping[str, Field] | None = None,
         *,
         frontend: Frontend | None = None,
-        source: Path | None = None,
+        source: Path | str | None = None,
     ) -> "Table":
         """Build a table. Common fields need no declaration, and speakers get ids if the frontend has none."""
         usual = {name: array_field(name) if isinstance(c, Arrays) else Field() for name, c in columns.items()}

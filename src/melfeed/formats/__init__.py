@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from melfeed import plugins
 from melfeed.corpus.corpus import Corpus
@@ -30,7 +30,9 @@ from melfeed.formats import (
     wenet,
 )
 from melfeed.formats.problems import Problems
-from melfeed.options import as_path, check_keywords
+from melfeed.io.remote_files import opening
+from melfeed.io.urls import Listings, Url
+from melfeed.options import as_path, check_keywords, is_url
 
 _GROUP = "melfeed.formats"
 
@@ -69,6 +71,11 @@ FORMATS: Mapping[str, Format] = {
     "table": table,
     "huggingface": huggingface,
 }
+# The others read arrays or archives by position, from local files.
+_AT_URLS = (
+    *("ljspeech", "kaldi", "nemo", "lhotse", "wenet", "librispeech", "libritts", "vctk", "commonvoice"),
+    *("audiofolder", "table", "huggingface"),
+)
 
 
 def open(
@@ -76,7 +83,7 @@ def open(
 ) -> Corpus:
     """Open a store, or a corpus in any known layout. Arrays and recordings stay in their files.
 
-    `path` may also be a Hugging Face `Dataset` or `DatasetDict`.
+    `path` may also be a Hugging Face `Dataset` or `DatasetDict`. It and `root` may be URLs, such as s3://bucket/lj.
 
     The layout is recognised unless `format` names it. `root` is where the files that a manifest names are now.
     A malformed manifest is an error here; a missing or damaged file is one only when it is read.
@@ -92,6 +99,7 @@ def open(
     return corpus
 
 
+@opening()
 def read(
     path: str | PathLike[str], format: str | None = None, root: str | PathLike[str] | None = None, **options: Any
 ) -> tuple[Corpus, Problems]:
@@ -99,16 +107,28 @@ def read(
     layout = plugins.chosen(_GROUP, format, FORMATS)
     if format is not None and layout is None:
         raise unknown_choice("format", format, [*FORMATS, *plugins.names(_GROUP)])
-    home, problems = None if root is None else as_path("root", root), Problems()
+    if "storage_options" in options:
+        raise OptionError(
+            "storage_options is not taken, so that workers need nothing sent to them. Set the provider's own "
+            "configuration or fsspec's, such as AWS_PROFILE, AWS_ENDPOINT_URL or FSSPEC_S3_ANON=true."
+        )
+    home, problems = None if root is None else _place("root", root), Problems()
     if format in (None, "huggingface") and huggingface.is_dataset(path):
         check_keywords("Dataset", huggingface.read_dataset, options)
         return Corpus(huggingface.read_dataset(path, home, problems, **options)), problems
-    place = as_path("path", path)
+    place = _place("path", path)
     try:
         for given in filter(None, (place, home)):
             given.stat()
+        if isinstance(place, Url) and place.is_dir():
+            Listings.current.add_tree(place)
         if format is None:
             format, layout = _recognised(place)
+        if is_url(place) and format not in _AT_URLS:
+            raise OptionError(
+                f"{place} is in the layout {format!r}, which is read only from a local disk. Copy it to one, or "
+                "`save` it as a store where it is local and upload that."
+            )
         check_keywords(format, layout.read, options)
         found = layout.read(place, home, problems, **options)
         return found if isinstance(found, Corpus) else Corpus(found), problems
@@ -116,10 +136,16 @@ def read(
         raise DataError(f"{error.filename or place}: {error.strerror or error}. Check the path.") from None
 
 
+def _place(name: str, value: object) -> Path:
+    """A Url stands in for a Path in the layouts that can be read from one."""
+    return cast(Path, Url(value.rstrip("/"))) if is_url(value) else as_path(name, value)
+
+
 def _recognised(path: Path) -> tuple[str, Format]:
     if store.recognise(path):  # whatever else lies in its folder
         return "store", store
-    layouts = {name: plugins.chosen(_GROUP, name, FORMATS) for name in (*FORMATS, *plugins.names(_GROUP))}
+    added = () if is_url(path) else plugins.names(_GROUP)  # they are promised a Path
+    layouts = {name: plugins.chosen(_GROUP, name, FORMATS) for name in (*FORMATS, *added)}
     ranks = {name: getattr(layout, "GENERALITY", 0) for name, layout in layouts.items()}
     for rank in sorted(set(ranks.values())):
         names = [name for name, layout in layouts.items() if ranks[name] == rank and layout.recognise(path)]

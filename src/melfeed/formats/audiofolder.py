@@ -1,6 +1,5 @@
 """A folder of recordings, at any depth, with or without a `.txt` or `.lab` of the same name for each."""
 
-import os
 import re
 import warnings
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from melfeed.errors import DataError, MelfeedWarning, listing
 from melfeed.formats.problems import Problems
 from melfeed.formats.sniffing import first_line, glance, head, manifests
 from melfeed.formats.trees import Record, folders, is_audio, record_sheet, stem, transcript, tree_table
+from melfeed.io.urls import names_in
 
 LOOKS_LIKE = "a folder of recordings, with or without a .txt or .lab for each"
 GENERALITY = 5
@@ -31,7 +31,7 @@ def recognise(path: Path) -> bool:
     """This is the last resort, so a manifest that is here was too malformed for its own layout to know it."""
     if not any(is_audio(file.name) for file in glance(path, 6)):
         return False
-    names = sorted(os.listdir(path))  # noqa: PTH208
+    names = sorted(names_in(path))
     stems = {stem(name) for name in names if is_audio(name)}  # a JSON file for each recording lists nothing
     lists = manifests(
         path, _LISTS, lambda file: file.stem not in stems and any(map(is_audio, _WORD.findall(head(file))))

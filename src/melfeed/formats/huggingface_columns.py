@@ -121,10 +121,8 @@ class CellAudio(AudioFiles):
         return CellAudio(self._ids.part(rows), places, self._key, self._paths.part(rows), near)
 
     def _file(self, row: int) -> str:
-        if not (path := self._paths.get(row)) or "://" in path:
-            raise DataError(
-                f"its audio has no bytes, and its path {path!r:.200} is not a local file's. Embed the audio."
-            )
+        if not (path := self._paths.get(row)):
+            raise DataError("its audio has neither bytes nor a path. Embed the audio.")
         return self._near[self._places(row)[0].path.parent].resolve(path)
 
     def _source(self, row: int) -> tuple[str | bytes, str | None]:
@@ -133,14 +131,12 @@ class CellAudio(AudioFiles):
             return data, f"{part.path}, row {inner}"
         return self._file(row), None
 
-    def whole_file(self, row: int) -> str | None:
-        return source if isinstance(source := self._source(row)[0], str) else None
-
-    def encoded(self, row: int) -> str | bytes:
+    def _whole(self, row: int) -> str | bytes:
         return self._source(row)[0]
 
     def sound(self, row: int, span: Span | None = None) -> Sound:
-        source, name = self._source(row)
+        place, name = self._source(row)
+        source = self._remote(place)
         if span is None:
             return read_audio(source, name=name)
         length, rate, _ = self._info(row)
@@ -149,7 +145,7 @@ class CellAudio(AudioFiles):
     def stamp(self, row: int) -> int:
         """Embedded audio is known by its bytes, so that work on it is kept when its shard is written again."""
         try:
-            source = self.encoded(row)
+            source = self._whole(row)
         except DataError:  # it is reported when the audio is read
             return 0
         return digest(source) if isinstance(source, bytes) else file_stamp(source)
@@ -157,14 +153,5 @@ class CellAudio(AudioFiles):
     def _info(self, row: int) -> AudioInfo:
         if not self._headers[row].all():
             source, name = self._source(row)
-            self._headers[row] = audio_info(source, name=name)
+            self._headers[row] = audio_info(self._remote(source), name=name)
         return AudioInfo(*self._headers[row].tolist())
-
-    def _length(self, row: int) -> int:
-        return self._info(row).length
-
-    def _rate(self, row: int) -> int:
-        try:
-            return self._info(row).rate
-        except DataError as error:
-            raise self._failure(row, error) from None

@@ -56,7 +56,7 @@ def _is_lone(path: Path) -> bool:
 
 def _present(file: Path) -> bool:
     """A link that leads nowhere counts, so that reading it names the fault."""
-    return os.path.lexists(file) and not file.is_dir()
+    return (os.path.lexists(file) or file.exists()) and not file.is_dir()
 
 
 def read(
@@ -99,7 +99,7 @@ def read(
             columns[name] = FileArrays(name, ids, References(texts_of(kept(entries, rows)), source))
         if locations is not None:
             lines = rows if sources is None else kept(sources, rows)
-            shell = str(root or Path.cwd()) if allow_commands else None
+            shell = str(root if isinstance(root, Path) else Path.cwd()) if allow_commands else None
             origins = _Origins(texts_of(locations), lines, paths_near(folder, root), shell)
             columns |= Clips(ids, origins, parts if parts is None or rows is None else parts.take(rows)).columns()
         return columns

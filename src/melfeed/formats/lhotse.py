@@ -170,13 +170,13 @@ def _recordings(lines: Integers, columns: Mapping[str, Arrow]) -> dict[str, Arro
             channels[here & ~several] = place
     found = {"source": paths, "channel": pa.array(channels)}
     changed = matches(as_text(columns.get("recording.transforms", absent)), r"\w")
-    if (unusable := np.flatnonzero(changed | blank(paths) | ~matches(kinds, "^file$"))).size:
+    if (unusable := np.flatnonzero(changed | blank(paths) | ~matches(kinds, "^(file|url)$"))).size:
         obstacles: list[str | None] = [None] * len(lines)
         for row in unusable.tolist():
             if changed[row]:
                 obstacles[row] = f"its recording has the transforms {columns['recording.transforms'][row].as_py():.80}"
             elif paths[row].as_py():
-                obstacles[row] = f"its recording's source is of type {kinds[row].as_py()!r:.40}, not a file"
+                obstacles[row] = f"its recording's source is of type {kinds[row].as_py()!r:.40}, not a file or a URL"
             else:
                 obstacles[row] = "it has no recording with just its channels in one file"
         found["obstacle"] = pa.array(obstacles, TEXT)

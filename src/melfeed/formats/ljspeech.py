@@ -1,6 +1,5 @@
 """LJSpeech and the many lists modelled on it: lines of `id|text|normalised text`, with audio in `wavs`."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -20,6 +19,7 @@ from melfeed.formats.problems import Problems
 from melfeed.formats.sniffing import first_line
 from melfeed.io.lines import read_lines
 from melfeed.io.paths import PathResolver
+from melfeed.io.urls import exists
 
 LOOKS_LIKE = "metadata.csv, or another list with lines of id|text"
 
@@ -149,7 +149,7 @@ class _Finder:
         name = self.names.get(row)
         if name.lower().endswith(_SUFFIXES):
             return self.paths.resolve(name)
-        if os.access(usual := self.paths.likeliest(name + _SUFFIXES[0]), os.F_OK):
+        if exists(usual := self.paths.likeliest(name + _SUFFIXES[0])):
             return usual
         candidates = (self.paths.resolve(name + suffix) for suffix in _SUFFIXES)
-        return next(filter(os.path.exists, candidates), None) or usual
+        return next(filter(exists, candidates), None) or usual

@@ -51,7 +51,7 @@ class _UnknownSymbolError(DataError):
 
 def recognise(path: Path) -> bool:
     if path.is_dir():
-        return any(map(recognise, filter(Path.is_file, metadata_under(path))))
+        return any(recognise(file) for file in metadata_under(path) if file.is_file())
     return any(map(_ROW.match, head(path).split("\n", 5)[:5]))
 
 

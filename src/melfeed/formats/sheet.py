@@ -122,6 +122,8 @@ class Sheet:
         """Ids from the column `id`, or else each file's stem, with its folders, suffix or start where needed."""
         if "id" in self.columns:
             return self.identify(self.texts("id"))
+        if len(paths) and (paths[0].as_py() or "").startswith("http"):  # a signed query is no part of a name
+            paths = pc.replace_substring_regex(paths, r"^(https?://)(?:[^/]*@)?([^?]*).*", r"\1\2")
         ids = mapped(partial(pc.replace_substring_regex, pattern=r"^.*[/\\]|\.\w{1,5}$", replacement=""), paths)
         if shared := len(repeats(ids)[0]):
             if shared > (same_files := len(repeats(paths)[0])):

@@ -1,15 +1,17 @@
 """A look at the start of a file, to recognise its layout."""
 
-import gzip
 import os
 import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from melfeed.errors import OptionError, listing
+from melfeed.errors import DataError, OptionError, listing
+from melfeed.io.files import open_text
+from melfeed.io.urls import Url, names_in
 
 JSON_SUFFIXES = (".json", ".jsonl", ".json.gz", ".jsonl.gz")
 
@@ -21,10 +23,9 @@ _GLANCE = 200  # entries of a folder, and folders in all
 def head(path: Path) -> str:
     """The start of a file, read so leniently that ASCII shows through any encoding. Empty if there is no such file."""
     try:
-        opener = gzip.open if path.suffix == ".gz" else open
-        with opener(path, "rt", encoding="utf-8-sig", errors="ignore") as file:
+        with open_text(path, "utf-8-sig", "ignore") as file:
             return file.read(_CHARACTERS).replace("\0", "").lstrip()
-    except (EOFError, OSError, zlib.error):
+    except (DataError, EOFError, OSError, zlib.error):
         return ""
 
 
@@ -43,7 +44,7 @@ def manifests(path: Path, suffixes: tuple[str, ...], fits: Callable[[Path], bool
     """`path` if it is a file that fits, or the files in it that have one of the suffixes and fit."""
     if not path.is_dir():
         return [path] if fits(path) else []
-    names = sorted(name for name in os.listdir(path) if name.endswith(suffixes) and name[0] != ".")  # noqa: PTH208
+    names = sorted(name for name in names_in(path) if name.endswith(suffixes) and name[0] != ".")
     return [path / name for name in names[:_MOST_TRIED] if fits(path / name)]
 
 
@@ -54,12 +55,16 @@ def glance(folder: Path, depth: int) -> Iterator[Path]:
         if not waiting:
             return
         here, level = waiting.pop()
-        with suppress(OSError), os.scandir(here) as entries:
+        with suppress(OSError), _entries(here) as entries:
             for entry in islice(entries, _GLANCE):
                 if entry.name[0] != "." and not entry.is_dir():
                     yield here / entry.name
                 elif entry.name[0] != "." and level < depth:
                     waiting.append((here / entry.name, level + 1))
+
+
+def _entries(folder: Path | Url) -> Any:
+    return nullcontext(folder.iterdir()) if isinstance(folder, Url) else os.scandir(folder)
 
 
 def only_manifest(path: Path, found: Sequence[Path], wanted: str) -> Path:

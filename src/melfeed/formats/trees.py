@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,8 @@ from melfeed.formats.problems import Problems
 from melfeed.formats.sheet import Sheet
 from melfeed.io.lines import read_lines
 from melfeed.io.paths import PathResolver
+from melfeed.io.remote_files import fetch_ahead
+from melfeed.io.urls import Url
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".sph", ".aiff", ".aif", ".au", ".m4a")
 
@@ -39,13 +42,17 @@ def folders(top: Path) -> Iterator[tuple[Path, list[str]]]:
     if not top.is_dir():
         raise OptionError(f"{top} is a file, and this layout is a folder. Open the folder.")
     seen = set()
-    for here, inner, files in os.walk(top, onerror=fail, followlinks=True):
-        if (real := os.path.realpath(here)) in seen:
+    tree: Any = top.walk() if isinstance(top, Url) else os.walk(top, onerror=fail, followlinks=True)
+    for here, inner, files in tree:
+        if (real := here if isinstance(here, Url) else os.path.realpath(here)) in seen:
             inner.clear()
             continue
         seen.add(real)
         inner[:] = sorted(name for name in inner if name[0] != "." and name != "__MACOSX")
-        yield Path(here), sorted(name for name in files if name[0] != ".")
+        yield (
+            cast(Path, here) if isinstance(here, Url) else Path(here),
+            sorted(name for name in files if name[0] != "."),
+        )
 
 
 def transcript(file: Path, problems: Problems, encoding: str) -> str | None:
@@ -65,6 +72,8 @@ def warn_left_out(place: Path, names: list[str], what: str) -> None:
 
 def record_sheet(place: Path, problems: Problems, records: Iterable[Record]) -> Sheet:
     """A sheet of records. If some have a `text`, those that have none are left out, with a warning."""
+    if isinstance(place, Url):
+        fetch_ahead(place, (".txt", ".lab"))
     sheet = Sheet(place, problems, _blocks(iter(records)))
     if "id" in sheet.columns:
         sheet.identify(sheet.texts("id"))

@@ -32,7 +32,7 @@ def read(
 def _recordings(path: Path) -> Path | None:
     homes = (path, path / "VCTK-Corpus", path / "VCTK-Corpus-0.92")
     places = (home / name for home in homes if (home / "txt").is_dir() for name in ("wav48_silence_trimmed", "wav48"))
-    return next(filter(Path.is_dir, places), None)
+    return next((place for place in places if place.is_dir()), None)
 
 
 def _records(recordings: Path, microphone: str, problems: Problems, encoding: str) -> Iterator[Record]:

@@ -1,7 +1,6 @@
 """WebDataset and WeNet shards: tar files in which the members of one name, but for the suffix, are an utterance."""
 
 import json
-import os
 import re
 import tarfile
 from collections.abc import Iterator
@@ -26,6 +25,8 @@ from melfeed.formats.trees import is_audio, warn_left_out
 from melfeed.io.files import OpenFile
 from melfeed.io.lines import LONGEST_LINE, read_lines
 from melfeed.io.sources import Member
+from melfeed.io.urls import names_in
+from melfeed.options import shown
 
 LOOKS_LIKE = "a .tar of recordings and their .txt or .json, a folder of them, or a list of their paths"
 GENERALITY = 3
@@ -38,7 +39,7 @@ _SUFFIX = re.compile(r"\.([^./]*)$")
 
 def recognise(path: Path) -> bool:
     if path.is_dir():
-        return any(name.endswith(".tar") for name in os.listdir(path))  # noqa: PTH208
+        return any(name.endswith(".tar") for name in names_in(path))
     return path.name.endswith(_SHARDS) or first_line(path).endswith(_SHARDS)
 
 
@@ -75,7 +76,9 @@ def _shards(path: Path, root: Path | None, encoding: str) -> list[Path]:
     paths, lines = paths_near(path.parent, root), read_lines(path, encoding=encoding)
     for number, line in lines:
         if "://" in line or line.startswith("pipe:"):
-            raise OptionError(f"{path}, line {number}: {line!r:.100} is not a file. Download the shard, and list that.")
+            raise OptionError(
+                f"{path}, line {number}: {shown(line)!r:.100} is not a file. Download the shard, and list that."
+            )
     return [Path(paths.resolve(line)) for _, line in lines]
 
 

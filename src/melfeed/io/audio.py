@@ -1,11 +1,11 @@
-"""Recordings in any format that libsndfile reads, from a path or from bytes."""
+"""Recordings in any format that libsndfile reads, from a path, a URL or bytes."""
 
 import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, BinaryIO, NamedTuple
+from contextlib import ExitStack, contextmanager
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 import soundfile
@@ -13,8 +13,11 @@ from numpy.typing import NDArray
 
 from melfeed.errors import DataError, unknown_choice
 from melfeed.io.files import StrPath, cut_short, unreadable
+from melfeed.io.remote_files import Remote, RemoteFile
 from melfeed.io.wav import WavLayout, wav_layout
-from melfeed.options import whole
+from melfeed.options import is_url, shown, whole
+
+Source = StrPath | bytes | Remote
 
 _SMALL_BYTES = 8 * 2**20
 _FULL_SCALE = 32768
@@ -41,7 +44,7 @@ class AudioInfo(NamedTuple):
 
 
 class _Recording(NamedTuple):
-    source: StrPath | bytes
+    source: Source
     name: str
     file: BinaryIO
     size: int
@@ -49,7 +52,7 @@ class _Recording(NamedTuple):
 
 
 def read_audio(
-    source: StrPath | bytes, *, dtype: str = "float32", name: str | None = None, start: int = 0, stop: int | None = None
+    source: Source, *, dtype: str = "float32", name: str | None = None, start: int = 0, stop: int | None = None
 ) -> Sound:
     """Decode a recording. A missing, empty, cut or damaged one is a DataError; `name` stands for it there.
 
@@ -82,7 +85,7 @@ def read_audio(
     return Sound(samples.copy() if dtype == "int16" else np.multiply(samples, np.float32(1 / _FULL_SCALE)), wav.rate)
 
 
-def audio_info(source: StrPath | bytes, *, name: str | None = None) -> AudioInfo:
+def audio_info(source: Source, *, name: str | None = None) -> AudioInfo:
     """What `read_audio` will give, from the header alone. For MP3 the length is only a hint.
 
     >>> path = getfixture("tmp_path") / "clip.flac"
@@ -100,12 +103,15 @@ def audio_info(source: StrPath | bytes, *, name: str | None = None) -> AudioInfo
 
 
 @contextmanager
-def _opened(source: StrPath | bytes, name: str | None, *, at_once: bool = False) -> Iterator[_Recording]:
-    name = name or (f"audio of {len(source):,} bytes" if isinstance(source, bytes) else os.fspath(source))
+def _opened(source: Source, name: str | None, *, at_once: bool = False) -> Iterator[_Recording]:
+    source = Remote(source) if is_url(source) else source
+    if isinstance(source, Remote):
+        name, source = name or shown(source.url), source.whole() if at_once else source
+    else:
+        name = name or (f"audio of {len(source):,} bytes" if isinstance(source, bytes) else os.fspath(source))
     try:
-        content = source if isinstance(source, bytes) else _small_wav(source) if at_once else None
-        with open(source, "rb", 4096) if content is None else io.BytesIO(content) as file:  # noqa: PTH123
-            size = os.fstat(file.fileno()).st_size if content is None else len(content)
+        file, size = _file_of(source, at_once)
+        with file:
             if not size:
                 raise _no_samples(name)
             yield _Recording(source, name, file, size, wav_layout(file, size, name))
@@ -116,6 +122,16 @@ def _opened(source: StrPath | bytes, name: str | None, *, at_once: bool = False)
         ) from None
     except (OSError, ValueError) as error:
         raise unreadable(name, error) from None
+
+
+def _file_of(source: Source, at_once: bool) -> tuple[BinaryIO, int]:
+    if isinstance(source, Remote):
+        return cast(BinaryIO, RemoteFile(source)), source.size
+    content = source if isinstance(source, bytes) else _small_wav(source) if at_once else None
+    if content is not None:
+        return io.BytesIO(content), len(content)
+    file = open(source, "rb", 4096)  # noqa: PTH123, SIM115
+    return file, os.fstat(file.fileno()).st_size
 
 
 def _small_wav(path: StrPath) -> bytes | None:
@@ -136,10 +152,14 @@ def _decoder(recording: _Recording) -> Iterator[Any]:
     file.seek(0)
     if wav is not None and not wav.sized:
         source = file.read(wav.offset)[:-4] + b"\xff\xff\xff\xff" + file.read()  # libsndfile's "to the end"
-    if not isinstance(source, bytes) and os.fspath(source).lower().endswith(".raw"):
+    if not isinstance(source, bytes | Remote) and os.fspath(source).lower().endswith(".raw"):
         source = file.read()  # soundfile would take the suffix to mean that there is no header
     # Given the path, libsndfile reads without calling back into Python for the GIL.
-    with _Decoder(io.BytesIO(source) if isinstance(source, bytes) else os.fsencode(source)) as decoder:
+    given: Any = io.BytesIO(source) if isinstance(source, bytes) else source
+    with ExitStack() as stack:
+        if isinstance(given, Remote):  # with a place of its own, since `file` is read below
+            given = stack.enter_context(RemoteFile(given))
+        decoder = stack.enter_context(_Decoder(given if isinstance(given, io.IOBase) else os.fsencode(given)))
         # libsndfile takes a SPHERE file's length from its size, whatever the header says.
         stated = decoder.format == "NIST" and re.search(rb"sample_count -i (\d{1,18})", file.read(1024))
         if stated and int(stated[1]) > decoder.frames:

@@ -1,13 +1,18 @@
 """Reading a file's bytes, with the operating system's errors as DataErrors."""
 
+import gzip
+import io
 import math
 import os
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from melfeed.errors import DataError
+from melfeed.io.remote import is_url, shown
+from melfeed.io.remote_files import RemoteFile, remote_at
+from melfeed.io.urls import Url
 
 StrPath = str | os.PathLike[str]
 Shape = tuple[int, ...]
@@ -29,6 +34,11 @@ class Run(NamedTuple):
 
 def unreadable(path: StrPath, error: Exception) -> DataError:
     """The error for a file that could not be opened or read."""
+    if isinstance(error, FileNotFoundError) and is_url(path):  # it was taken for a local path
+        return DataError(
+            f"{shown(path)}: only recordings, manifests and labels are read from a URL. Copy this file to a local "
+            "disk, or `save` the corpus as a store where it is local and upload that."
+        )
     if isinstance(error, FileNotFoundError):
         return DataError(f"{path}: no such file. Check the path; if the corpus has moved, pass root=.")
     return DataError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.")
@@ -49,12 +59,24 @@ def check_expansion(name: str, claimed: int, stored: int) -> None:
 
 
 def read_bytes(path: StrPath) -> bytes:
-    """The whole of a file."""
+    """The whole of a file, which may be at a URL."""
+    if is_url(path):
+        return remote_at(path).whole()
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (making a Path costs as much as the read)
             return file.read()
     except (OSError, ValueError) as error:  # ValueError: a NUL in the path
         raise unreadable(path, error) from None
+
+
+def open_text(path: StrPath, encoding: str, errors: str = "strict") -> IO[str]:
+    """A file, which may be at a URL, as text. A .gz file is unpacked."""
+    source: Any = RemoteFile(remote_at(path)) if is_url(path) else path
+    if (Url(path).name if is_url(path) else os.fspath(path)).endswith(".gz"):
+        return gzip.open(source, "rt", encoding=encoding, errors=errors)
+    if is_url(path):
+        return io.TextIOWrapper(source, encoding, errors)
+    return open(path, encoding=encoding, errors=errors)  # noqa: PTH123
 
 
 def as_array(data: Any, dtype: np.dtype[Any], shape: Shape, offset: int = 0, order: Any = "C") -> NDArray[Any]:

@@ -1,12 +1,11 @@
 """Text files as people save them: with a byte-order mark, any line ending and stray blank lines."""
 
-import gzip
 import os
 import zlib
 from collections.abc import Iterator
 
 from melfeed.errors import DataError, OptionError
-from melfeed.io.files import StrPath, read_bytes, unreadable
+from melfeed.io.files import StrPath, open_text, read_bytes, unreadable
 
 LONGEST_LINE = 1 << 24  # characters; an hour of speech with its alignment takes about a million
 _BLOCK = 1 << 20
@@ -37,7 +36,7 @@ def text_blocks(path: StrPath, *, encoding: str = "utf-8") -> Iterator[tuple[int
     """What `read_text` gives, in runs of whole lines, each with its first line's number. A .gz file is unpacked."""
     packed, number = os.fspath(path).endswith(".gz"), 1
     try:
-        with gzip.open(path, "rt", encoding=encoding) if packed else open(path, encoding=encoding) as file:  # noqa: PTH123
+        with open_text(path, encoding) as file:
             while text := file.read(_BLOCK):
                 text = _tidy(text + file.readline(LONGEST_LINE + 1))
                 if "\0" in text:

@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 
 from melfeed.io.files import StrPath
+from melfeed.io.remote import Refused, is_url
+from melfeed.io.urls import Url, exists
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 _MOST_FOLDERS = 100_000
@@ -16,6 +18,7 @@ class PathResolver:
     A relative path is tried under each of `bases` in order, or under the present working folder if there are
     none. An absolute path is used if it exists; otherwise its longest tail that exists under a base is.
     Backslashes separate folders. Each folder is looked for once, so a path costs about one system call.
+    A base may be a URL. A path that is one stands as it is.
 
     >>> root = getfixture("tmp_path")
     >>> (root / "wavs").mkdir()
@@ -25,7 +28,7 @@ class PathResolver:
     """
 
     def __init__(self, *bases: StrPath) -> None:
-        self.bases = tuple(dict.fromkeys(Path(base).absolute() for base in bases))
+        self.bases = tuple(dict.fromkeys(Url(base) if is_url(base) else Path(base).absolute() for base in bases))
         self._starts = self.bases or (Path.cwd(),)
         self._homes: dict[str, list[str]] = {}
 
@@ -36,9 +39,15 @@ class PathResolver:
         """The absolute path of the file. If it is nowhere, the likeliest place, for an error to name."""
         homes, name = self._split(path)
         if len(homes) > 1 and "\0" not in name:
+            refusal = None
             for home in homes:
-                if os.access(home + name, os.F_OK):
-                    return home + name
+                try:
+                    if exists(home + name):
+                        return home + name
+                except Refused as error:  # the folders above a corpus may be closed to its reader
+                    refusal = refusal or error
+            if refusal:
+                raise refusal
         return homes[0] + name
 
     def likeliest(self, path: str) -> str:
@@ -47,6 +56,8 @@ class PathResolver:
         return homes[0] + name
 
     def _split(self, path: str) -> tuple[list[str], str]:
+        if "://" in path and is_url(path):
+            return [""], path
         folder, slash, name = path.replace("\\", "/").rpartition("/")
         folder += slash
         homes = self._homes.get(folder)
@@ -61,12 +72,16 @@ class PathResolver:
         if _ABSOLUTE.match(folder):
             parts = [part for part in folder.split("/") if part]
             tails = ["".join(f"{part}/" for part in parts[start:]) for start in range(len(parts) + 1)]
-            places = [folder, *(f"{base}/{tail}" for tail in tails for base in self.bases)]
+            places = [folder, *(_joined(base, tail) for tail in tails for base in self.bases)]
         else:
-            places = [f"{start}/{folder}" for start in self._starts]
-        # os.path's test, unlike Path's, never raises.
-        found = [place for place in dict.fromkeys(places) if os.path.isdir(place)]  # noqa: PTH112
+            places = [_joined(start, folder) for start in self._starts]
+        # os.path's test, unlike Path's, never raises. A remote folder is listed only if the file is in none before it.
+        found = [place for place in dict.fromkeys(places) if is_url(place) or os.path.isdir(place)]  # noqa: PTH112
         if found == [f"{base}/" for base in self.bases] and places[0] not in found:
             # A base itself is only a last resort: if the file is not there, name the path as it was written.
             found.insert(0, places[0])
         return found or places[:1]
+
+
+def _joined(base: Path | Url, folder: str) -> str:
+    return (base / folder) + "/" if isinstance(base, Url) else f"{base}/{folder}"

@@ -1,0 +1,221 @@
+import io
+import json
+import os
+import pickle
+from pathlib import Path
+
+import cloudpickle
+import layouts
+import numpy as np
+import pytest
+import soundfile
+from bucket import PASSING_FAULTS
+from samples import aligned_items, assert_same, write_textgrid
+
+import melfeed as mf
+from melfeed.cli import main
+from melfeed.corpus.columns import file_stamp
+from melfeed.errors import DataError, OptionError, StorageError
+from melfeed.io import remote, remote_files
+from melfeed.io.audio import audio_info, read_audio
+from melfeed.io.textgrid import read_textgrid
+
+GOLDEN = Path(__file__).parents[1] / "golden"
+
+
+def is_sound(request):
+    return request.key.endswith((".wav", ".flac", ".ogg"))
+
+
+def assert_same_corpus(found, expected):
+    assert found.ids == expected.ids
+    for one, other in zip(found, expected, strict=True):
+        assert_same(one, other)
+
+
+def both(layout, bucket, tmp_path, count=4):
+    folder = layouts.written(layout, tmp_path / "corpus", count)
+    return folder, bucket.upload(folder, "corpus")
+
+
+@pytest.mark.parametrize("layout", layouts.MANIFESTS + layouts.TREES)
+def test_a_folder_at_a_url_is_the_same_corpus(layout, bucket, tmp_path):
+    folder, url = both(layout, bucket, tmp_path)
+    local, found = mf.open(folder), mf.open(url + "/")
+    assert not any(map(is_sound, bucket.log))
+    assert len({request.key for request in bucket.log if request.method == "GET"}) >= len(bucket.log) - 4
+    bucket.log.clear()
+    assert all(found.table.columns["audio"].stamp(row) for row in range(len(found)))
+    assert_same_corpus(found, local)
+    assert [request.method for request in bucket.log] == ["GET"] * 4
+    np.testing.assert_array_equal(found.lengths("audio"), local.lengths("audio"))
+    assert_same_corpus(pickle.loads(pickle.dumps(found.select([1]))), local.select([1]))
+    assert_same(pickle.loads(cloudpickle.dumps(found.table.part(np.array([3]), found.fields))).item(0), local[3])
+
+
+@pytest.mark.parametrize(
+    ("layout", "name"),
+    [(layouts.ljspeech, "metadata.csv"), (layouts.nemo, "manifest.json"), (layouts.kaldi, "wav.scp")],
+)
+def test_a_manifest_at_a_url_and_a_root_at_one(layout, name, bucket, tmp_path):
+    folder, url = both(layout, bucket, tmp_path)
+    expected = mf.from_items(mf.open(folder))
+    assert_same_corpus(mf.open(f"{url}/{name}"), expected)
+    (folder / "wavs").rename(tmp_path / "gone")
+    assert_same_corpus(mf.open(folder / name, root=url), expected)
+    assert not [request for request in bucket.log if request.method == "HEAD"]
+
+
+def test_a_local_manifest_of_urls_needs_no_listing(bucket, tmp_path):
+    folder, url = both(layouts.table, bucket, tmp_path)
+    bucket.fail("403", when=lambda request: request.method == "LIST")
+    files = [f"{url}/wavs/u{k:04d}.wav" for k in range(4)]
+    manifests = {
+        "cuts.jsonl": [layouts.cut(k, file, "url") for k, file in enumerate(files)],
+        "nemo.json": [{"audio_filepath": file} for file in files],
+        "wav.scp": [f"u{k:04d} {file}" for k, file in enumerate(files)],
+    }
+    for name, rows in manifests.items():
+        (tmp_path / name).write_bytes(layouts.lines(rows))
+        audio = mf.open(tmp_path / name)["u0002"]["audio"]
+        np.testing.assert_array_equal(audio[:8000], soundfile.read(folder / "wavs" / "u0002.wav", 8000)[0])
+    assert [request.method for request in bucket.log] == ["GET"] * 3
+    assert file_stamp(files[0]) not in (0, file_stamp(files[1]))
+    assert len(mf.from_items([{"id": "a", "audio": files[0]}])[0]["audio"]) == 9600
+
+
+def test_signed_urls_are_read_and_never_shown(bucket, tmp_path):
+    both(layouts.table, bucket, tmp_path)
+    bucket.write("corpus/wavs/u0001.wav", b"not audio")
+    home = f"{os.environ['AWS_ENDPOINT_URL']}/{bucket.name}/data/corpus/wavs"
+    rows = [{"audio_filepath": f"{home}/u{k:04d}.wav?Signature=hunter2", "text": f"clip {k}"} for k in (0, 1, 9)]
+    bucket.write("signed.json", layouts.lines(rows))
+    corpus = mf.open(f"{home.removesuffix('/corpus/wavs')}/signed.json?Signature=hunter2")
+    assert corpus.ids == ["u0000", "u0001", "u0009"]
+    assert corpus.select([0]).lengths("audio").tolist() == [9600]
+    findings = [finding for finding in mf.check(corpus) if finding.severity == "error"]
+    assert [finding.id for finding in findings] == ["u0001", "u0009"]
+    assert "hunter" not in repr(findings) + repr(mf.info(corpus))
+
+
+def test_prepare_costs_one_request_a_recording_and_sees_a_change(bucket, tmp_path):
+    folder, url = both(layouts.ljspeech, bucket, tmp_path)
+    expected = mf.prepare(mf.open(folder), tmp_path / "local", "tacotron2")
+    assert_same_corpus(mf.prepare(mf.open(url), tmp_path / "store", "tacotron2"), expected)
+    assert len(list(filter(is_sound, bucket.log))) == 4
+    bucket.log.clear()
+    bucket.write("corpus/wavs/u0002.wav", layouts.sound(9))  # of the same size
+    changed = mf.prepare(mf.open(url), tmp_path / "store", "tacotron2")
+    assert [request.key for request in bucket.log if is_sound(request)] == ["corpus/wavs/u0002.wav"]
+    assert not np.array_equal(changed[2]["mel"], expected[2]["mel"])
+
+
+def test_check_info_export_and_load_time_features(bucket, tmp_path):
+    folder = layouts.written(layouts.nemo, tmp_path / "corpus", 6)
+    (folder / "wavs" / "u0004.wav").unlink()
+    (folder / "wavs" / "u0005.wav").write_bytes(layouts.sound(5)[:5000])
+    url = bucket.upload(folder, "corpus")
+    found, expected = ([str(finding) for finding in mf.check(source)] for source in (url, folder))
+    assert [line.replace(url, str(folder)) for line in found] == expected
+    assert "no such file" in "".join(found)
+    assert "cut short" in "".join(found)
+    assert mf.info(mf.open(url)) == mf.info(mf.open(folder)) | {"source": url}
+    far, near = (mf.open(source).select(range(4)) for source in (url, folder))
+    batches = (next(iter(mf.Loader(corpus, "ctc", batch_size=4, features="kaldi-fbank"))) for corpus in (far, near))
+    assert_same(*map(dict, batches))
+    mf.export(far, tmp_path / "out", "kaldi")
+    np.testing.assert_array_equal(mf.open(tmp_path / "out")["u0002"]["audio"], near["u0002"]["audio"])
+
+
+@pytest.mark.parametrize("fault", [*PASSING_FAULTS, "403"])
+def test_an_outage_is_blamed_on_no_utterance(fault, bucket, tmp_path, monkeypatch):
+    folder, url = both(layouts.nemo, bucket, tmp_path, 2)
+    seen = set()
+    if fault != "403":
+        bucket.fail(fault, when=lambda request: request not in seen and not seen.add(request))
+    assert_same_corpus(corpus := mf.open(url), mf.open(folder))
+    monkeypatch.setattr(remote, "PATIENCE", 0.01)
+    bucket.fail(fault, when=is_sound)
+    for call in (mf.check, mf.info, lambda corpus: mf.prepare(corpus, tmp_path / "store", "tacotron2")):
+        with pytest.raises(StorageError, match=r"u000\d\.wav"):
+            call(pickle.loads(pickle.dumps(corpus)))
+
+
+@pytest.mark.parametrize(("kind", "subtype"), [("WAV", "PCM_16"), ("WAV", "FLOAT"), ("FLAC", "PCM_16"), ("NIST", None)])
+def test_a_header_and_a_part_of_a_long_recording_are_read_by_range(kind, subtype, bucket, monkeypatch):
+    monkeypatch.setattr(remote_files, "SMALL", 100_000)
+    url = bucket.write("a", content := layouts.sound(0, kind, seconds=120, subtype=subtype))
+    assert audio_info(url) == (120 * layouts.RATE, layouts.RATE, 1)
+    assert bucket.log == [("GET", "a", (0, 32768))]
+    expected = soundfile.read(io.BytesIO(content), dtype="float32")[0]
+    np.testing.assert_array_equal(read_audio(url, start=900_000, stop=920_000).samples, expected[900_000:920_000])
+    assert sum(end - start for _, _, (start, end) in bucket.log) < len(content) / 4
+    np.testing.assert_array_equal(read_audio(url).samples, expected)
+    bucket.fail("403", when=lambda request: request.range[0] > 0)
+    with pytest.raises(StorageError):  # even from inside libsndfile
+        read_audio(url, start=900_000, stop=920_000)
+
+
+def test_headers_are_asked_for_once(bucket, tmp_path):
+    corpus = mf.open(both(layouts.table, bucket, tmp_path, 20)[1])
+    bucket.log.clear()
+    assert corpus.table.columns["rate"].take(corpus.rows).tolist() == [layouts.RATE] * 20
+    assert corpus.lengths("audio").tolist() == [9600 + 160 * (k % 7) for k in range(20)]
+    assert len(bucket.log) == 20
+
+
+def test_a_long_manifest_streams_and_a_long_listing_has_pages(bucket, monkeypatch):
+    monkeypatch.setattr(remote_files, "SMALL", 100_000)
+    rows = [{"audio_filepath": f"{k}.wav", "text": "é" * 50} for k in range(3000)]
+    corpus = mf.open(bucket.write("m.json", "\n".join(json.dumps(row, ensure_ascii=False) for row in rows).encode()))
+    assert corpus.ids == [str(k) for k in range(3000)]
+    assert corpus.table.columns["text"].labels[1] == ["é" * 50]
+    for k in range(1001):
+        bucket.write(f"many/{k:04d}", b"")
+    bucket.log.clear()
+    bucket.fail("500", times=1, when=lambda _: len(bucket.log) == 2)
+    assert remote.walk(f"{bucket.url}/many") == [f"{k:04d}" for k in range(1001)]
+    assert len(bucket.log) == 3
+
+
+def test_labels_and_other_filesystems(bucket, tmp_path):
+    write_textgrid(tmp_path / "grids" / "a.TextGrid", [(0, 0.5, "b")])
+    url = bucket.upload(tmp_path / "grids", "grids")
+    assert repr(read_textgrid(f"{url}/a.TextGrid")) == repr(read_textgrid(tmp_path / "grids" / "a.TextGrid"))
+    for name, content in layouts.librispeech(range(3)).items():
+        remote.put(f"memory://{bucket.name}/{name}", content)
+    local = mf.open(layouts.written(layouts.librispeech, tmp_path / "tree", 3))
+    assert_same_corpus(mf.open(f"memory://{bucket.name}"), local)
+
+
+@pytest.mark.parametrize("name", ["vits", "asr_mat_compressed", "singing_rules"])
+def test_layouts_of_arrays_say_what_to_do(name, bucket):
+    with pytest.raises(OptionError, match="only from a local disk"):
+        mf.open(bucket.upload(GOLDEN / name / "corpus", name) + "/dump" * (name == "vits"))
+
+
+def test_other_mistakes_say_what_to_do(bucket, tmp_path):
+    for layout in layouts.CONTAINERS:
+        with pytest.raises(mf.MelfeedError, match="local disk"):
+            mf.open(bucket.upload(layouts.written(layout, tmp_path / layout.__name__), layout.__name__))
+    mf.export(mf.from_items(aligned_items(2)), tmp_path / "arks", "kaldi")
+    url = bucket.upload(tmp_path / "arks", "arks")
+    (tmp_path / "arks").rename(tmp_path / "gone")
+    with pytest.raises(DataError, match=r"\.ark: only recordings, manifests and labels"):
+        mf.open(url)[0]
+    with pytest.raises(DataError, match="nothing: No such file"):
+        mf.open(f"{bucket.url}/nothing")
+    with pytest.raises(StorageError, match="bucket does not exist"):
+        mf.open("s3://no-such-bucket/corpus")
+    with pytest.raises(OptionError, match="AWS_ENDPOINT_URL"):
+        mf.open(url, storage_options={"anon": True})
+    with pytest.raises(OptionError, match="must be on a local disk"):
+        mf.export(mf.open(url), f"{bucket.url}/out", "kaldi")
+
+
+def test_the_command_keeps_urls_whole(bucket, tmp_path, capsys):
+    folder, url = both(layouts.ljspeech, bucket, tmp_path)
+    (folder / "wavs").rename(tmp_path / "gone")
+    for arguments in ([url], [str(folder), "--root", url]):
+        main(["info", *arguments, "--json"])
+        assert json.loads(capsys.readouterr().out)["fields"]["audio"]["unreadable"] == 0

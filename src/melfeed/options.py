@@ -67,3 +67,9 @@ def as_path(name: str, value: object) -> Path:
     if is_url(value):
         raise OptionError(f"{name}={shown(value)!r} is a URL, but this must be on a local disk. Give a path.")
     return Path(os.path.expanduser(value)).absolute()  # noqa: PTH111  (Path's own raises for an unknown user)
+
+
+def is_inside(place: Path | str, folder: Path | str) -> bool:
+    """Whether a path, or a URL as a string, is that folder or lies below it."""
+    inner, outer = (f"{p.resolve() if isinstance(p, Path) else p}".rstrip("/") + "/" for p in (place, folder))
+    return inner.startswith(outer)

@@ -11,7 +11,8 @@ from samples import RATE, aligned_items, tone, write_recordings, write_textgrid
 
 import melfeed as mf
 from melfeed.checks.rules import RULES
-from melfeed.corpus import arrow_files, audio
+from melfeed.corpus import audio
+from melfeed.corpus.store.mapped import MappedArrays
 
 
 def verdicts(findings):
@@ -219,7 +220,7 @@ def test_info_counts_a_corpus_and_reads_no_array_of_a_store(folder, monkeypatch)
     assert (raw["utterances"], raw["hours"] * 3600, raw["fields"]["audio"]["unreadable"]) == (20, pytest.approx(9.5), 1)
     mf.prepare(mf.open(folder / "corpus"), folder / "store", splits={"val": 4}, quiet=True)
     assert "c000" in run("info", folder / "store").stdout
-    monkeypatch.setattr(arrow_files.Shard, "__call__", None)
+    monkeypatch.setattr(MappedArrays, "raw", None)
     summary = mf.info(mf.open(folder / "store"), "tacotron2")
     assert (summary["splits"], summary["preset"]["name"]) == ({"train": 15, "val": 4}, "hifigan")
     assert (summary["fields"]["mel"]["shape"], summary["fields"]["mel"]["bytes"]) == ([None, 80], 19 * 43 * 80 * 4)

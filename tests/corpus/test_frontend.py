@@ -3,7 +3,7 @@ import pytest
 from samples import aligned_items
 
 import melfeed as mf
-from melfeed.corpus.statistics import Statistics
+from melfeed.corpus.statistics import Moments, Statistics
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +46,6 @@ def test_other_files_are_refused(tmp_path, content):
 
 def test_statistics_keep_their_precision_and_give_a_constant_the_deviation_one():
     values = np.stack([1e8 + np.tile([-1.0, 1.0], 50), np.full(100, -11.512925)], axis=1)
-    statistics = Statistics.fit([values[:7], values[:0], values[7:]])
+    statistics = Statistics.merged(map(Moments.of, [[values[:3], values[3:7]], [values[:0]], [values[7:]]]))
     assert statistics.deviation.tolist() == [1, 1]
     np.testing.assert_allclose(statistics.mean, [1e8, -11.512925])

@@ -12,9 +12,10 @@ from hypothesis.extra import numpy as arrays
 from samples import aligned_items, assert_same, snapshot
 
 import melfeed as mf
-from melfeed.corpus import field_writer, writer
 from melfeed.corpus.arrays import LazyArrays
 from melfeed.corpus.columns import Texts
+from melfeed.corpus.store import field_writer, writer
+from melfeed.corpus.store.folder import folder_at
 from melfeed.corpus.table import Table
 
 
@@ -33,7 +34,7 @@ def any_items(draw):
 @settings(max_examples=40)
 @given(any_items(), st.sampled_from([1, 20, 2**20]))
 def test_any_items_survive_a_store(items, shard_bytes):
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(field_writer, "SEGMENT_BYTES", shard_bytes):
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(field_writer, "SHARD_BYTES", shard_bytes):
         mf.from_items(items).save(Path(folder, "store"))
         for found, item in zip(mf.open(Path(folder, "store")), items, strict=True):
             assert_same(found, item)
@@ -42,7 +43,7 @@ def test_any_items_survive_a_store(items, shard_bytes):
 
 @pytest.fixture
 def store(tmp_path, monkeypatch):
-    monkeypatch.setattr(field_writer, "SEGMENT_BYTES", 900)
+    monkeypatch.setattr(field_writer, "SHARD_BYTES", 900)
     mf.from_items(aligned_items(speaker=lambda k: "ab"[k % 2])).save(tmp_path / "store")
     return tmp_path / "store"
 
@@ -66,7 +67,7 @@ def test_batches_span_shards_and_views_save_their_speaker_ids(store, tmp_path):
 
 
 def test_mixed_types_are_widened_not_cut(tmp_path, monkeypatch):
-    monkeypatch.setattr(field_writer, "SEGMENT_BYTES", 1)
+    monkeypatch.setattr(field_writer, "SHARD_BYTES", 1)
     ids, values = Texts.of("ab"), [np.array([0.5], np.float32), np.array([1 + 2**-40])]
     corpus = mf.Corpus(Table.of(ids, {"x": LazyArrays("x", ids, values.__getitem__, np.array([1, 1]))}))
     assert [item["x"][0] for item in corpus.save(tmp_path / "store")] == [0.5, 1 + 2**-40]
@@ -101,7 +102,7 @@ def test_a_failed_save_changes_nothing(store, tmp_path):
 
 
 def test_a_second_writer_and_an_unfinished_store_are_refused(tmp_path):
-    with writer.write_store(tmp_path / "store"):
+    with writer.write_store(folder_at(tmp_path / "store")):
         with pytest.raises(mf.MelfeedError, match="being written"):
             mf.from_items(aligned_items()).save(tmp_path / "store")
         with pytest.raises(mf.MelfeedError, match="unfinished"):
@@ -122,12 +123,16 @@ def edit_manifest(store, change):
 DAMAGE = {
     "cannot be opened": lambda store, mel: (store / mel["name"]).unlink(),
     "has 100 bytes": lambda store, mel: (store / mel["name"]).write_bytes(bytes(100)),
-    "offsets differ": lambda store, mel: overwrite(store / mel["name"], mel["offsets_at"] + 8, b"\xff\xff\xff\x7f"),
+    "does not match the index": lambda store, mel: overwrite(
+        store / mel["name"], mel["offsets_at"] + 8, b"\xff\xff\xff\x7f"
+    ),
     "checksum": lambda store, mel: overwrite(next(store.glob("index-*")), 700, b"garbage"),
     "melfeed.json is damaged": lambda store, mel: (store / "melfeed.json").write_text('{"format": "melfeed st'),
     "Upgrade melfeed": lambda store, mel: edit_manifest(store, lambda m: m.update(version=99)),
-    "is damaged: buffer": lambda store, mel: edit_manifest(store, lambda m: m["fields"]["mel"].update(shape=[999])),
-    "files hold": lambda store, mel: edit_manifest(store, lambda m: m["fields"]["mel"]["files"].pop()),
+    "json does not match its checksum": lambda store, mel: edit_manifest(
+        store, lambda m: m["fields"]["mel"].update(shape=[999])
+    ),
+    "does not match its checksum": lambda store, mel: edit_manifest(store, lambda m: m["fields"]["mel"]["files"].pop()),
 }
 
 

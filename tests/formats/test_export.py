@@ -211,7 +211,7 @@ def test_the_command(tmp_path):
 
 
 def test_to_arrow_shares_a_stores_memory(tmp_path, need, monkeypatch):
-    monkeypatch.setattr("melfeed.corpus.field_writer.SEGMENT_BYTES", 600)
+    monkeypatch.setattr("melfeed.corpus.store.field_writer.SHARD_BYTES", 600)
     items = list(aligned_items(text=lambda k: f"={k}", voiced=lambda k: np.arange(k) % 2 == 0))
     store, arrow = mf.from_items(items).save(tmp_path / "store"), need("pyarrow")
     for rows in (range(12), [7, 8, 2, 11, 0], []):

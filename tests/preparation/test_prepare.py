@@ -7,7 +7,7 @@ import soundfile
 from samples import RATE, aligned_items, assert_same, snapshot, tone, write_recordings, write_textgrid
 
 import melfeed as mf
-from melfeed.corpus import field_writer
+from melfeed.corpus.store import field_writer
 from melfeed.demo.voice import write_corpus
 from melfeed.recipes import RECIPES
 
@@ -24,7 +24,7 @@ def prepared(folder, name="store", **options):
 
 
 def test_known_phones_timing_and_pitch_are_recovered(tmp_path, monkeypatch):
-    monkeypatch.setattr(field_writer, "SEGMENT_BYTES", 500)
+    monkeypatch.setattr(field_writer, "SHARD_BYTES", 500)
     truth = write_corpus(tmp_path / "corpus", 9)
     store = prepared(tmp_path, alignments=tmp_path / "corpus" / "TextGrid")
     assert store.ids == list(truth)

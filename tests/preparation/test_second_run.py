@@ -7,13 +7,13 @@ import soundfile
 from samples import RATE, aligned_items, assert_same, snapshot, tone, write_recordings, write_textgrid
 
 import melfeed as mf
-from melfeed.corpus import field_writer
-from melfeed.preparation import running
+from melfeed.corpus.store import field_writer
+from melfeed.preparation import tasks
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(field_writer, "SEGMENT_BYTES", 50_000)  # four mels a file
+    monkeypatch.setattr(field_writer, "SHARD_BYTES", 50_000)  # four mels a file
     write_recordings(tmp_path, 20)
     return tmp_path
 
@@ -21,13 +21,13 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def work(monkeypatch):
     """The fields that are made for each utterance."""
-    done, derive = {}, running.derive
+    done, derive = {}, tasks.derive
 
     def noted(job, row, wanted, kept):
         done[job.table.ids.get(row)] = wanted
         return derive(job, row, wanted, kept)
 
-    monkeypatch.setattr(running, "derive", noted)
+    monkeypatch.setattr(tasks, "derive", noted)
     return done
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from melfeed.checks.checksums import Checksums
+from melfeed.checks.checksums import checksums_of
 from melfeed.checks.rule import Roles, Rule, Utterance
 from melfeed.checks.rules import RULES, SINGING, named
 from melfeed.checks.sound import LOUDEST, PITCH_RANGE, is_voiced, levels_of, peak_of
@@ -15,6 +15,7 @@ from melfeed.corpus.columns import LazyNumbers, Numbers, Texts, digest
 from melfeed.corpus.fields import UTTERANCE, rate_field
 from melfeed.corpus.findings import MISALIGNED, UNREADABLE, Finding
 from melfeed.corpus.padding import Array
+from melfeed.corpus.store.stored import StoredArrays
 from melfeed.corpus.table import Table
 from melfeed.errors import DataError
 from melfeed.features.presets import Preset, preset
@@ -104,8 +105,8 @@ class Examiner:
         columns = table.columns.items()
         self._arrays = {name: c for name, c in columns if isinstance(c, Arrays)}
         self._numbers = {name: c for name, c in columns if isinstance(c, Numbers) and not isinstance(c, LazyNumbers)}
-        packed = {name: c for name, c in columns if isinstance(c, PackedArrays)}
-        self._checksums = {} if settings.screening else {name: Checksums(c) for name, c in packed.items()}
+        packed = {name for name, c in columns if isinstance(c, PackedArrays | StoredArrays)}
+        self._checksums = {} if settings.screening else checksums_of(table)
         self._vectors = {name for name in self._arrays if table.fields[name].axis == UTTERANCE}
         self._shaped = [name for name in self._arrays if name in self._vectors or name not in packed]
         self._texts = texts if isinstance(texts := table.columns.get("text"), Texts) else None

@@ -17,6 +17,7 @@ from melfeed.corpus.columns import LazyNumbers, Numbers, Texts
 from melfeed.corpus.corpus import Corpus, as_corpus
 from melfeed.corpus.fields import rate_field
 from melfeed.corpus.padding import Array, Integers
+from melfeed.corpus.store.stored import StoredArrays
 from melfeed.errors import DataError
 from melfeed.recipes import Recipe
 from melfeed.recipes import recipe as find_recipe
@@ -108,11 +109,13 @@ def _field(corpus: Corpus, name: str) -> dict[str, Any]:
             dtype, shape = layout
             size = int(known.sum()) * math.prod(shape) * dtype.itemsize
             entry |= {"dtype": dtype.name, "shape": [None, *shape], "bytes": size}
+        if isinstance(column, StoredArrays) and column.storage:
+            entry |= {"storage": column.storage, "bytes": int(known.sum()) * column.shards.layout.width}
     return entry
 
 
 def _layout(column: Arrays, rows: Integers) -> tuple[np.dtype[Any], tuple[int, ...]] | None:
-    if isinstance(column, PackedArrays):
+    if isinstance(column, PackedArrays | StoredArrays):
         return column.dtype, column.item_shape
     for row in rows[:_TRIES].tolist():
         with suppress(DataError):

@@ -1,6 +1,9 @@
 """`melfeed prepare`."""
 
 import sys
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +23,7 @@ from melfeed.cli.options import (
     opening,
     option,
 )
+from melfeed.errors import OptionError, StorageError
 
 
 def _split_sizes(texts: list[str]) -> dict[str, float]:
@@ -33,9 +37,26 @@ def _split_sizes(texts: list[str]) -> dict[str, float]:
     return sizes
 
 
+@contextmanager
+def _cluster(scheduler: str | None) -> Iterator[Executor | None]:
+    if scheduler is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise OptionError("--scheduler needs Dask. Install melfeed with its extra: pip install '.[dask]'") from None
+    try:
+        client = Client(scheduler, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise StorageError(f"--scheduler {scheduler}: {error}. Give the address that the scheduler printed.") from None
+    with client:
+        yield client.get_executor()
+
+
 def prepare(
     source: Source,
-    store: Annotated[Path, typer.Argument(help="The folder to write: new, empty or a store.", metavar="STORE")],
+    store: Annotated[str, typer.Argument(help="The folder or URL to write: new, empty or a store.", metavar="STORE")],
     recipe: Annotated[
         str | None, option("The model to prepare for. Default: all that the inputs allow.", "NAME")
     ] = None,
@@ -61,7 +82,8 @@ def prepare(
     keep_audio: Annotated[
         bool, typer.Option("--keep-audio", help="Store the audio too, for waveform augmentation.")
     ] = False,
-    frontend: Annotated[Path | None, option("Use a checkpoint's ids, preset and statistics.", "FILE")] = None,
+    storage: Annotated[str | None, option("Keep mel, linear and audio as float16 or int16.", "TYPE")] = None,
+    frontend: Annotated[str | None, option("Use a checkpoint's ids, preset and statistics.", "FILE")] = None,
     refit: Annotated[
         bool, typer.Option("--refit", help="Renew an existing store's ids, statistics and splits.")
     ] = False,
@@ -73,6 +95,7 @@ def prepare(
         float | None, option("How far an alignment's end may be off. Default: 3.", "FRAMES")
     ] = None,
     threads: Annotated[int | None, option("Default: all cores.", "N")] = None,
+    scheduler: Annotated[str | None, option("Run on this Dask cluster, such as tcp://head:8786.", "ADDRESS")] = None,
     format: Format = None,
     root: Root = None,
     columns: Columns = None,
@@ -85,27 +108,31 @@ def prepare(
     Example:
       melfeed prepare LJSpeech-1.1 lj.melfeed --recipe fastspeech2 --alignments TextGrid --split val=100
     """
-    mf.prepare(
-        mf.open(source, **opening(format, root, columns, encoding, allow_commands)),
-        store,
-        recipe=recipe,
-        features=features,
-        alignments=alignments,
-        tier=tier,
-        pitch=given(fmin=pitch_min, fmax=pitch_max),
-        splits=_split_sizes(split) if split else None,
-        tokenizer=tokenizer,
-        vocab=vocab,
-        unknown=unknown,
-        channel=channel,
-        peak=peak,
-        trim=trim,
-        max_seconds=max_seconds,
-        keep_audio=keep_audio,
-        frontend=frontend,
-        prune=prune,
-        refit=refit,
-        threads=threads,
-        output=sys.stdout,
-        **given(max_rejected=max_rejected, max_mismatch=max_mismatch),
-    )
+    corpus = mf.open(source, **opening(format, root, columns, encoding, allow_commands))
+    with _cluster(scheduler) as executor:
+        mf.prepare(
+            corpus,
+            store,
+            recipe=recipe,
+            features=features,
+            alignments=alignments,
+            tier=tier,
+            pitch=given(fmin=pitch_min, fmax=pitch_max),
+            splits=_split_sizes(split) if split else None,
+            tokenizer=tokenizer,
+            vocab=vocab,
+            unknown=unknown,
+            channel=channel,
+            peak=peak,
+            trim=trim,
+            max_seconds=max_seconds,
+            keep_audio=keep_audio,
+            storage=storage,
+            frontend=frontend,
+            prune=prune,
+            refit=refit,
+            threads=threads,
+            executor=executor,
+            output=sys.stdout,
+            **given(max_rejected=max_rejected, max_mismatch=max_mismatch),
+        )

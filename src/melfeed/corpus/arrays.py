@@ -22,6 +22,9 @@ SEGMENT_BYTES = 64 * 2**20
 class Arrays(Column):
     """One time-major array for each utterance."""
 
+    remote = False  # whether reading it waits for a network
+    row_bytes = 0.0  # on average, of a column that heeds `expect`
+
     @abstractmethod
     def get(self, row: int) -> Array:
         """One utterance's array, which may be read-only."""
@@ -37,6 +40,10 @@ class Arrays(Column):
     def fetch(self, rows: Integers, allocate: Allocate) -> Spans:
         """`locate`, for a batch whose memory comes from `allocate`: arrays that must be read may go straight there."""
         return self.locate(rows)
+
+    def expect(self, rows: Integers) -> object:
+        """Start bringing rows that will soon be read. What this returns must be held until they are."""
+        return None
 
     def part(self, rows: Integers) -> "Arrays":
         """Unless a column knows better, its arrays are read now."""
@@ -65,6 +72,28 @@ class _ReadArrays(Arrays):
 
     def locate(self, rows: Integers) -> Spans:
         return spans_of([self.get(row) for row in rows.tolist()])
+
+
+class Picked(Arrays):
+    """Some rows of another column, which may repeat."""
+
+    def __init__(self, column: Arrays, rows: Integers) -> None:
+        self._column, self._rows = column, rows
+
+    def get(self, row: int) -> Array:
+        return self._column.get(int(self._rows[row]))
+
+    def stamp(self, row: int) -> int:
+        return self._column.stamp(int(self._rows[row]))
+
+    def lengths(self, rows: Integers) -> Integers:
+        return self._column.lengths(self._rows[rows])
+
+    def locate(self, rows: Integers) -> Spans:
+        return self._column.locate(self._rows[rows])
+
+    def part(self, rows: Integers) -> Arrays:
+        return self._column.part(self._rows[rows])
 
 
 class PackedArrays(Arrays):
@@ -188,7 +217,7 @@ class LazyArrays(Arrays):
         if len(shapes := Counter(array.shape[1:] for array in arrays)) > 1:
             usual = shapes.most_common(1)[0][0]
             odd = next(k for k, array in enumerate(arrays) if array.shape[1:] != usual)
-            raise self._failure(int(rows[odd]), shape_mismatch(self._name, arrays[odd], usual))
+            raise self._failure(int(rows[odd]), shape_mismatch(self._name, arrays[odd].shape, usual))
         return spans_of(arrays)
 
 
@@ -199,10 +228,10 @@ def pack(arrays: Sequence[Array], dtype: np.dtype[Any], item_shape: tuple[int, .
     return offsets, np.concatenate(filled, out=np.empty((offsets[-1], *item_shape), dtype))
 
 
-def shape_mismatch(name: str, array: Array, item_shape: tuple[int, ...]) -> str:
+def shape_mismatch(name: str, shape: tuple[int, ...], item_shape: tuple[int, ...]) -> str:
     """The reason why an array does not belong with those of another item shape."""
     expected = ", ".join(["length", *map(str, item_shape)])
     return (
-        f"its {name} has shape {array.shape}, but other utterances have ({expected}). "
+        f"its {name} has shape {shape}, but other utterances have ({expected}). "
         "Arrays must be time-major and made with the same settings."
     )

@@ -17,7 +17,6 @@ from melfeed.corpus.frontend import Frontend
 from melfeed.corpus.padding import Integers
 from melfeed.corpus.table import Table
 from melfeed.errors import OptionError, UnknownKeyError, listing, unknown_choice
-from melfeed.options import as_path
 
 TRAIN = "train"
 
@@ -147,11 +146,20 @@ class Corpus:
         """
         return Corpus(with_field(self.table, name, function, version, pad, axis), self.rows)
 
-    def save(self, path: str | PathLike[str]) -> "Corpus":
-        """Pack the corpus, as it is, into a store, and open that. It gives the same batches, faster."""
-        from melfeed.corpus.writer import save
+    def save(self, path: str | PathLike[str], *, storage: str | Mapping[str, str] | None = None) -> "Corpus":
+        """Pack the corpus, as it is, into a store at a path or a URL, and open that. It gives the same batches, faster.
 
-        return Corpus(save(self.table, self.rows, as_path("path", path)))
+        `storage` is as for `prepare`.
+
+        >>> import tempfile, melfeed as mf
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     mf.from_items([{"id": "a", "tokens": [1, 2]}]).save(folder)
+        <Corpus of 1 utterances: tokens>
+        """
+        from melfeed.corpus.store.folder import folder_at
+        from melfeed.corpus.store.saving import save
+
+        return Corpus(save(self.table, self.rows, folder_at(path), storage))
 
     def to_arrow(self, fields: Iterable[str] | None = None) -> Any:
         """A `pyarrow.Table` of the ids and all fields, or those named, for pandas, Polars or datasets.

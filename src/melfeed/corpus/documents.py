@@ -2,12 +2,15 @@
 
 import json
 import os
+import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from melfeed.errors import DataError, MelfeedError
+import xxhash
+
+from melfeed.errors import DataError, MelfeedError, StorageError
 from melfeed.io.lines import read_text
 
 PARTIAL = ".partial"
@@ -21,13 +24,13 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise DataError(
+        raise StorageError(
             f"{path}: cannot write ({error.strerror or error}). Check the path, its permissions and the free space."
         ) from None
 
 
 @contextmanager
-def parsing(path: Path) -> Iterator[None]:
+def parsing(path: Path | str) -> Iterator[None]:
     """Report a document that lacks an entry, or has one of the wrong kind, as damaged."""
     try:
         yield
@@ -37,23 +40,38 @@ def parsing(path: Path) -> Iterator[None]:
         raise DataError(f"{path} is damaged ({error!r}). Restore it from a copy, or make it again.") from None
 
 
-def replace_file(path: Path, content: bytes | memoryview) -> None:
-    """Write a file so that a reader sees the old one or the new one, whole, even after a crash."""
-    partial = path.with_name(f"{path.name}.{os.getpid()}{PARTIAL}")
+def replace_file(path: Path, *chunks: Any) -> None:
+    """Write buffers to a file so that a reader sees the old one or the new one, whole, even after a power cut."""
+    partial = path.with_name(f"{path.name}.{secrets.token_hex(6)}{PARTIAL}")
     try:
         with partial.open("wb") as file:
-            file.write(content)
+            file.writelines(chunks)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+    with suppress(OSError), ExitStack() as stack:  # not every file system can sync a folder
+        stack.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
+        os.fsync(folder)
+
+
+def document(
+    kind: str, version: int, content: Mapping[str, Any], *, sealed: bool = False, indent: int | None = 1
+) -> bytes:
+    """A document's bytes. One that is `sealed` holds a checksum of its content, so it cannot be edited."""
+    whole = {"format": kind, "version": version, **content}
+    text = json.dumps(whole | ({"xxh3": _seal(whole)} if sealed else {}), ensure_ascii=False, indent=indent) + "\n"
+    return text.encode(errors="backslashreplace")
+
+
+def _seal(content: Mapping[str, Any]) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(content, separators=(",", ":")).encode())
 
 
 def write_document(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
     """Write a document, unless the file holds exactly that already."""
-    text = json.dumps({"format": kind, "version": version, **content}, ensure_ascii=False, indent=1) + "\n"
-    data = text.encode(errors="backslashreplace")
+    data = document(kind, version, content)
     with writing(path):
         if not (path.is_file() and path.read_bytes() == data):
             replace_file(path, data)
@@ -65,14 +83,16 @@ def read_start(path: Path) -> bytes:
         return file.read(256)
 
 
-def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
+def read_document(path: Path | str, kind: str, version: int, *, sealed: bool = False) -> dict[str, Any]:
     """Read a document of this kind, written by this release or an earlier one."""
     with parsing(path):
-        document: dict[str, Any] = json.loads(read_text(path))
-        if document.get("format") != kind:
-            raise DataError(f"{path} is not a {kind}: its format is {document.get('format')!r}. Check the path.")
-        if document["version"] > version:
+        content: dict[str, Any] = json.loads(read_text(path))
+        if content.get("format") != kind:
+            raise DataError(f"{path} is not a {kind}: its format is {content.get('format')!r}. Check the path.")
+        if content["version"] > version:
             raise DataError(
-                f"{path} has format version {document['version']}; this release reads up to {version}. Upgrade melfeed."
+                f"{path} has format version {content['version']}; this release reads up to {version}. Upgrade melfeed."
             )
-    return document
+        if sealed and content.pop("xxh3") != _seal(content):
+            raise DataError(f"{path} does not match its checksum. Restore it from a copy, or make the store again.")
+    return content

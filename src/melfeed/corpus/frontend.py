@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from os import PathLike
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,6 +22,7 @@ from melfeed.corpus.documents import (
 from melfeed.corpus.statistics import Statistics
 from melfeed.errors import OptionError, listing
 from melfeed.features.presets import Preset, preset
+from melfeed.io import remote
 from melfeed.options import as_path
 from melfeed.text.tokenizers import are_ids, streams_of, tokenizer_of
 from melfeed.text.vocabulary import Vocabulary, with_blanks
@@ -109,10 +111,10 @@ class Frontend:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Frontend":
         """Read a file that `save` wrote, or the frontend of a store."""
-        file = as_path("frontend", path)
+        file = path.rstrip("/") if remote.is_url(path) else as_path("frontend", path)
         with parsing(file):
-            if file.is_dir():
-                return cls.from_json(read_document(file / MANIFEST, STORE, STORE_VERSION)["frontend"])
+            if file.is_dir() if isinstance(file, Path) else MANIFEST in remote.sizes(file):
+                return cls.from_json(read_document(f"{file}/{MANIFEST}", STORE, STORE_VERSION, sealed=True)["frontend"])
             return cls.from_json(read_document(file, _KIND, _VERSION))
 
     def to_json(self) -> dict[str, Any]:

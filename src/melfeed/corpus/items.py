@@ -65,7 +65,7 @@ def column_of(name: str, ids: list[str], values: list[Any], vocabularies: dict[s
     longest = max(arrays, key=len)
     for utterance, array in zip(ids, arrays, strict=True):
         if len(array) and array.shape[1:] != longest.shape[1:]:
-            raise DataError(shape_mismatch(name, array, longest.shape[1:]), utterance)
+            raise DataError(shape_mismatch(name, array.shape, longest.shape[1:]), utterance)
     return PackedArrays.of(arrays, np.result_type(*{a.dtype for a in arrays if len(a)} | {longest.dtype}))
 
 

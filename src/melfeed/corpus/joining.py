@@ -92,6 +92,12 @@ def _joined_texts(columns: Sequence[Texts], corpora: Sequence[Corpus]) -> Texts:
 class _JoinedArrays(Arrays):
     def __init__(self, name: str, columns: Sequence[Arrays], places: _Places) -> None:
         self._name, self._columns, self._places = name, columns, places
+        arrays = [column for column in columns if isinstance(column, Arrays)]
+        self.remote, self.row_bytes = any(c.remote for c in arrays), max((c.row_bytes for c in arrays), default=0)
+
+    def expect(self, rows: Integers) -> object:
+        parts, own = self._places.parts[rows], self._places.rows[rows]
+        return [self._columns[part].expect(own[parts == part]) for part in set(parts.tolist())]
 
     def get(self, row: int) -> Array:
         return self._columns[int(self._places.parts[row])].get(int(self._places.rows[row]))

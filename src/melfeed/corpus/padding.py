@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +57,13 @@ def spans_in(block: Array, lengths: Integers) -> Spans:
     """The spans of arrays that each start a row of a contiguous block, which the longest fills."""
     addresses = block.ctypes.data + block[0].nbytes * np.arange(len(block), dtype=np.int64)
     return Spans(addresses, lengths, block.shape[1], block.dtype, block.shape[2:], block, [block])
+
+
+def view_of(spans: Spans, first: int, length: int) -> Array:
+    """`length` items from the start of a row on, where they lie. The view is read-only, and keeps them alive."""
+    data = (spans.addresses.item(first), True)
+    layout = {"data": data, "shape": (length, *spans.item_shape), "typestr": spans.dtype.str, "version": 3}
+    return np.asarray(SimpleNamespace(__array_interface__=layout, owner=spans.owner))
 
 
 def pad(

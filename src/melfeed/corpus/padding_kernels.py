@@ -75,10 +75,10 @@ def _fence_type(context: Any) -> Any:
     return types.void(), generate
 
 
-_pointer: Any = intrinsic(_pointer_type)
-_prefetch: Any = intrinsic(_prefetch_type)  # only a hint: any address is safe
+pointer: Any = intrinsic(_pointer_type)
+prefetch: Any = intrinsic(_prefetch_type)  # only a hint: any address is safe
 _normalize_line: Any = intrinsic(_normalize_line_type)
-_memcpy: Any = intrinsic(_memcpy_type)
+memcpy: Any = intrinsic(_memcpy_type)
 _stream_line: Any = intrinsic(_stream_line_type)
 _fence: Any = intrinsic(_fence_type)  # other threads see streamed lines only after one
 
@@ -100,11 +100,11 @@ def locate(rows: Integers, segments: Integers, width: int, addresses: Integers, 
                 high = middle
         if segments[low, 2] == 0:
             return -1
-        offsets = carray(_pointer(segments[low, 2] + 8 * (rows[i] - segments[low, 1])), 2, np.int64)
+        offsets = carray(pointer(segments[low, 2] + 8 * (rows[i] - segments[low, 1])), 2, np.int64)
         addresses[i] = segments[low, 3] + offsets[0] * width
         lengths[i] = offsets[1] - offsets[0]
         for at in range(0, min(lengths[i] * width, 8 * _LINE), _LINE):  # short rows would each wait for memory in turn
-            _prefetch(addresses[i] + at)
+            prefetch(addresses[i] + at)
         longest = max(longest, lengths[i])
     return longest
 
@@ -114,10 +114,10 @@ def _stream(target: Any, source: int, size: int) -> None:
     """Copy `size` bytes past the cache, which takes whole lines."""
     start = min(-target % _LINE, size)
     end = size - (size - start) % _LINE
-    _memcpy(target, source, start)
+    memcpy(target, source, start)
     for at in range(start, end, _LINE):
         _stream_line(target + at, source + at)
-    _memcpy(target + end, source + end, size - end)
+    memcpy(target + end, source + end, size - end)
     _fence()
 
 
@@ -126,15 +126,15 @@ def _move(target: Any, source: int, size: int, scaling: Floats) -> None:
     """Copy `size` bytes, or with `scaling` (means and deviations, tiled) normalise them as float32."""
     tile = scaling.shape[1]
     if tile == 0:
-        _memcpy(target, source, size)
+        memcpy(target, source, size)
         return
     mean, deviation = scaling[0], scaling[1]
     lines = size - size % _LINE
     for start in range(0, lines, 4 * tile):
         for at in range(0, min(4 * tile, lines - start), _LINE):
-            _prefetch(source + start + at + _AHEAD)
+            prefetch(source + start + at + _AHEAD)
             _normalize_line(target + start + at, source + start + at, mean.ctypes.data + at, deviation.ctypes.data + at)
-    values, out = carray(_pointer(source), size // 4, np.float32), carray(_pointer(target), size // 4, np.float32)
+    values, out = carray(pointer(source), size // 4, np.float32), carray(pointer(target), size // 4, np.float32)
     for k in range(lines // 4, size // 4):
         out[k] = (values[k] - mean[k % tile]) / deviation[k % tile]
 

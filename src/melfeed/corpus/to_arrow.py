@@ -1,5 +1,6 @@
 """A corpus as an Arrow table."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import pairwise
@@ -9,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from melfeed.corpus.arrays import Arrays, PackedArrays
-from melfeed.corpus.columns import Column, Numbers, Texts
+from melfeed.corpus.columns import Column, Numbers, Texts, offsets_of
 from melfeed.corpus.items import column_of
-from melfeed.corpus.padding import Array, Integers
+from melfeed.corpus.padding import Array, Integers, Spans, view_of
+from melfeed.corpus.store.mapped import MappedArrays
 from melfeed.corpus.table import Table
 from melfeed.errors import OptionError
 from melfeed.threads import core_count, ordered_map
@@ -24,7 +26,7 @@ def to_arrow(table: Table, rows: Integers, fields: Iterable[str] | None) -> Any:
     chosen = {name: table.column(name) for name in (table.columns if fields is None else fields) if name != "id"}
     columns = {"id": values_to_arrow(table.ids, rows)}
     for name, column in chosen.items():
-        if isinstance(column, PackedArrays):
+        if isinstance(column, PackedArrays) or (isinstance(column, MappedArrays) and not column.storage):
             columns[name] = _packed(column, rows)
         elif isinstance(column, Arrays):
             with closing(ordered_map(column.get, map(int, rows), threads=core_count(), ahead=64)) as arrays:
@@ -45,19 +47,18 @@ def arrays_to_arrow(name: str, ids: list[str], arrays: list[Array]) -> Any:
     return _packed(cast(PackedArrays, column), np.arange(len(ids)))
 
 
-def _packed(column: PackedArrays, rows: Integers) -> Any:
+def _packed(column: PackedArrays | MappedArrays, rows: Integers) -> Any:
     empty = _lists(np.zeros(1, np.int64), np.empty((0, *column.item_shape), column.dtype))
-    return pa.chunked_array(list(_runs(column, rows)) or [empty])
+    return pa.chunked_array(list(_runs(column.locate(rows))) or [empty])
 
 
-def _runs(column: PackedArrays, rows: Integers) -> Iterator[Any]:
+def _runs(spans: Spans) -> Iterator[Any]:
     """A view of the column's own memory for each run of rows that lie together."""
-    starts = np.cumsum([0, *(count for count, _ in column.segments)])
-    segments = np.searchsorted(starts, rows, "right") - 1
-    opened = {segment: _lists(*column.segments[segment][1]()) for segment in np.unique(segments).tolist()}
-    breaks = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | (np.diff(segments, prepend=-1) != 0))
-    for first, end in pairwise([*breaks.tolist(), len(rows)]):
-        yield opened[segments[first]].slice(rows[first] - starts[segments[first]], end - first)
+    ends = spans.addresses + spans.lengths * (math.prod(spans.item_shape) * spans.dtype.itemsize)
+    breaks = np.flatnonzero(spans.addresses != np.append(-1, ends[:-1]))
+    for first, end in pairwise([*breaks.tolist(), len(ends)]):
+        offsets = offsets_of(spans.lengths[first:end])
+        yield _lists(offsets, view_of(spans, first, int(offsets[-1])))
 
 
 def _lists(offsets: Integers, values: Array) -> Any:

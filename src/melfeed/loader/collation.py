@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from melfeed.corpus.arrays import Arrays
 from melfeed.corpus.corpus import Corpus, as_corpus
 from melfeed.corpus.padding import Allocate, Integers
 from melfeed.corpus.table import Table
@@ -45,6 +46,12 @@ class Collator:
             edited=tuple(route.fields[0] for route in routes if route.after.steps),
             allocate=allocate,
         )
+
+    def sources(self) -> list[Arrays]:
+        """The columns that batches are made from, and that can be read ahead."""
+        routes, names = self.routes.by_field, self.recipe.fields(self.table)
+        read = [routes[n].table.columns[routes[n].source] if n in routes else self.table.columns[n] for n in names]
+        return [column for column in dict.fromkeys(read) if isinstance(column, Arrays) and column.row_bytes]
 
     def __call__(self, rows: Integers, context: Context, occurrences: Integers | None = None) -> Batch:
         arranged = self.recipe.arrange(Rows(self.table, rows, context, occurrences))

@@ -6,6 +6,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from melfeed.corpus.corpus import Corpus
+from melfeed.corpus.padding import Integers
 from melfeed.errors import OptionError
 from melfeed.features.presets import Preset
 from melfeed.loader import state
@@ -14,6 +15,7 @@ from melfeed.loader.collation import Collator, chosen_steps
 from melfeed.loader.frameworks import HandOver
 from melfeed.loader.identity import Identity
 from melfeed.loader.mixing import Mix, labels_of, weights_of
+from melfeed.loader.reading_ahead import ReadAhead
 from melfeed.loader.sampler import Sampler
 from melfeed.loader.schedule import joined, lengths_of, usable_parts
 from melfeed.loader.torch_parts import DataLoaderParts, dataloader_parts
@@ -111,10 +113,18 @@ class Loader:
         batches, context = walk.share.batches, replace(self._collator.context, epoch=walk.epoch, planned=True)
         rows, convert = self._corpus.rows, self._hand_over.converter()
 
+        def places_of(step: int) -> slice:
+            return slice(*batches.bounds[step : step + 2])
+
+        def rows_of(step: int) -> Integers:
+            return rows[batches.order[places_of(step)]]
+
         def build(step: int) -> Batch:
-            places = slice(*batches.bounds[step : step + 2])
-            occurrences = None if batches.occurrences is None else batches.occurrences[places]
-            return convert(self._collator(rows[batches.order[places]], context, occurrences))
+            _held = ahead.starting(step)
+            occurrences = None if batches.occurrences is None else batches.occurrences[places_of(step)]
+            return convert(self._collator(rows_of(step), context, occurrences))
+
+        ahead = ReadAhead(self._collator.sources(), rows_of, len(batches), self._threads + 2)
 
         steps = range(len(batches))
         with closing(ordered_map(build, steps, threads=self._threads, ahead=self._threads + 1)) as built:

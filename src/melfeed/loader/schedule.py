@@ -27,7 +27,7 @@ from melfeed.recipes.ernie_sat import ErnieSatWaveform
 from melfeed.recipes.rows import Context, Rows
 from melfeed.transforms import Pipeline
 
-# Utterances past these are verified only in their batches, so that a huge store starts at once.
+# Utterances past these, and all on object storage, are verified only in their batches, so that a Loader starts at once.
 _MOST_VERIFIED, _VERIFIED_AT_ONCE = 200_000, 512
 
 
@@ -100,7 +100,8 @@ def lengths_of(corpus: Corpus, collator: Collator, settings: Settings) -> Length
     frames, tokens = recipe.lengths(Rows(table, corpus.rows, replace(collator.context, slowest=True)))
     _require_limit(settings, recipe, frames, tokens)
     _note_mixed_rates(stored, recipe)
-    for start in range(0, min(len(corpus), _MOST_VERIFIED), _VERIFIED_AT_ONCE):
+    verified = 0 if any(column.remote for column in collator.sources()) else min(len(corpus), _MOST_VERIFIED)
+    for start in range(0, verified, _VERIFIED_AT_ONCE):
         recipe.verify(Rows(table, corpus.rows[start : start + _VERIFIED_AT_ONCE], collator.context))
     sizes = recipe.sizes(Rows(table, corpus.rows[:1], collator.context)) if settings.batch_bins else (1, 1)
     categories = labels_of(corpus, "category") if "category" in corpus.fields else None

@@ -1,5 +1,6 @@
 """Finding and reading each utterance's alignment."""
 
+import copy
 import os
 from collections import defaultdict
 from pathlib import Path
@@ -78,6 +79,14 @@ class Alignments:
     def settings(self) -> tuple[str | None, float]:
         return self._tier, self._tolerance
 
+    def part(self, utterances: list[str]) -> "Alignments":
+        """Those of these utterances alone."""
+        part = copy.copy(self)
+        part._files = {name: self._files[name] for name in utterances if name in self._files}
+        part._whole = {tail: self._whole[tail] for name in utterances for tail in _tails(name) if tail in self._whole}
+        part._listed = {name: self._listed[name] for name in utterances if name in self._listed}
+        return part
+
     def _find(self, utterance: str) -> str:
         """The file whose path ends in the id or, failing that, with which the id ends."""
         files = (
@@ -85,7 +94,7 @@ class Alignments:
         )
         if not files:
             name = {".ctm": "lines for it", ".lab": f"{utterance}.lab"}.get(self._suffix, f"{utterance}.TextGrid")
-            found = "has no" if self._listed or self.path.is_dir() else "is not"
+            found = "has no" if self._suffix == ".ctm" or self.path.is_dir() else "is not"
             raise DataError(f"{self.path} {found} {name}. Give each utterance an alignment under its id.")
         if len(files) > 1:
             raise DataError(f"{self.path} has several alignments for it: {listing(files)}. Keep one.")
@@ -108,7 +117,7 @@ class Alignments:
             labels, starts, ends, _, end = read_intervals(path, tier=self._tier)
             found = Labels(labels, starts, ends, None, None)
         else:  # a CTM leaves silence out, so it does not say where the recording ends
-            found, end = (self._listed[utterance], seconds) if self._listed else (read_labels(path), 0)
+            found, end = (self._listed[utterance], seconds) if self._suffix == ".ctm" else (read_labels(path), 0)
         if not any(found.labels):
             raise DataError(f"{path} has no labelled interval. Align this utterance again.")
         start, end, allowed = min(found.starts[0], 0), max(end, found.ends[-1]), (self._tolerance + 0.01) * frame

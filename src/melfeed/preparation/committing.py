@@ -1,20 +1,27 @@
 """The end of a run of `prepare`: splits, the frontend and the manifest."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Set
 
 import numpy as np
+from numpy.typing import NDArray
 
 from melfeed.corpus.columns import Texts
 from melfeed.corpus.corpus import TRAIN
 from melfeed.corpus.fields import Field
-from melfeed.corpus.writer import StoreWriter, single_values
+from melfeed.corpus.padding import Integers
+from melfeed.corpus.store.assembling import assemble
+from melfeed.corpus.store.saving import single_values
+from melfeed.corpus.store.writer import StoreWriter
+from melfeed.corpus.table import Table
 from melfeed.errors import OptionError, listing
-from melfeed.preparation.fitting import carried_over, fitted
+from melfeed.preparation.fitting import carried_over, fitted, statistics_of
 from melfeed.preparation.job import Job
+from melfeed.preparation.outcome import Outcome
 from melfeed.preparation.request import Request
 from melfeed.preparation.reuse import Earlier
-from melfeed.preparation.running import Outcome
 from melfeed.preparation.splits import assign_splits, missed_sizes
+from melfeed.spreading import Spread
 
 
 def require_same_store(job: Job, earlier: Earlier, new_splits: Set[str], prune: bool) -> None:
@@ -42,33 +49,43 @@ def require_same_store(job: Job, earlier: Earlier, new_splits: Set[str], prune: 
     raise OptionError(f"the store {reason}. {remedy}")
 
 
-def commit(job: Job, writer: StoreWriter, outcome: Outcome, request: Request, earlier: Earlier | None) -> None:
-    """Make the written rows the store. The splits of an `earlier` run hold."""
-    rows, fields, sizes = np.array(outcome.rows, np.int64), dict(job.fields), request.remembered["splits"]
+def commit(
+    job: Job, writer: StoreWriter, outcome: Outcome, request: Request, earlier: Earlier | None, spread: Spread
+) -> Table:
+    """Make the written rows the store, and open that. The splits of an `earlier` run hold."""
+    rows, fields, sizes = job.rows[outcome.is_written], dict(job.fields), request.remembered["splits"]
     singles = [name for name in fields if name not in job.arrays and not (name == "rate" and "audio" in job.derived)]
-    values = single_values(job.table, rows, singles)
+    values, ids = single_values(job.table, rows, singles), job.table.ids.subset(rows)
     if "audio" in job.derived:
         values["rate"] = np.full(len(rows), job.preset.rate)
-    recordings = job.recording_ids(rows)
+    names = job.table.ids.take(rows)
+    recordings = job.recording_ids(rows) if job.segments else names
     by_recording, absent = _splits(recordings, values.get("split"), earlier.splits() if earlier else {}, sizes)
     splits = [by_recording[name] for name in recordings]
     if set(splits) != {TRAIN} or "split" in fields:
         values["split"], fields["split"] = Texts.of(splits), Field()
     kept, renewed = carried_over(request.earlier, job, request.fixed)
-    train = np.flatnonzero([split == TRAIN for split in splits])
-    frontend, added = fitted(job, writer, values.get("speaker"), train, kept, request.fixed)
-    notes = [
-        *job.notes,
-        *outcome.notes(writer.ids),
-        *renewed,
-        *added,
-        *missed_sizes(list(by_recording.values()), sizes),
-    ]
-    notes += outcome.leaks(writer.ids, splits)
-    if gone := earlier and sorted(earlier.rows.keys() - writer.ids - {finding.id for finding in outcome.left_out}):
+    is_train = np.array([split == TRAIN for split in splits])
+    arrays = assemble(writer.folder, ids, outcome.pieces(), spread)
+    statistics = statistics_of(job, writer.folder, arrays, is_train, kept, spread)
+    frontend, added = fitted(job, statistics, values.get("speaker"), kept, request.fixed)
+    notes = [*job.notes, *outcome.notes(names), *renewed, *added, *missed_sizes(list(by_recording.values()), sizes)]
+    notes += _leaks(names, splits, is_train, outcome.fingerprints[outcome.is_written])
+    if gone := earlier and sorted(earlier.rows.keys() - names - {finding.id for finding in outcome.left_out}):
         notes.append(f"{len(gone):,} no longer in the corpus, and so no longer in the store: {listing(gone)}")
     memory = {"options": {**request.remembered, **job.remembered}, "absent": absent}
-    writer.commit(values, fields, frontend, [*job.table.left_out, *outcome.left_out], notes, outcome.work(job), memory)
+    left_out = [*job.table.left_out, *outcome.left_out]
+    return writer.commit(ids, {**values, **arrays}, fields, frontend, left_out, notes, outcome.work(), memory)
+
+
+def _leaks(ids: list[str], splits: list[str], is_train: NDArray[np.bool_], fingerprints: Integers) -> list[str]:
+    """A note on held-out utterances whose audio is also in another split."""
+    homes: dict[int, set[str]] = defaultdict(set)
+    held_out = np.flatnonzero(~is_train & (fingerprints != 0))
+    for row in np.flatnonzero(np.isin(fingerprints, fingerprints[held_out])).tolist():
+        homes[fingerprints[row]].add(splits[row])
+    leaked = [ids[row] for row in held_out.tolist() if len(homes[fingerprints[row]]) > 1]
+    return [f"{len(leaked):,} held out despite E29 (the same audio in two splits): {listing(leaked)}"] * bool(leaked)
 
 
 def _by_recording(recordings: Iterable[str], placed: Mapping[str, str]) -> dict[str, str]:

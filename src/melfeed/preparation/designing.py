@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from melfeed.corpus.arrays import Arrays
 from melfeed.corpus.corpus import Corpus
 from melfeed.corpus.fields import FRAME, SAMPLE, Field, array_field
+from melfeed.corpus.store.layout import chosen_storage
+from melfeed.corpus.store.saving import storage_of
 from melfeed.corpus.table import Table
 from melfeed.errors import OptionError, listing
 from melfeed.features.presets import Preset, preset
@@ -46,11 +49,15 @@ def job_for(corpus: Corpus, request: Request) -> Job:
     if request.pitch:  # meet a bad setting now, not in every utterance
         pitch.track(np.zeros(grid.rate // 4 + 2 * grid.n_fft, np.float32), grid)
     limits = {"max_seconds": max_seconds, "max_phones": max_phones}
+    arrays = [name for name in fields if name in derived or isinstance(table.columns[name], Arrays)]
+    storage = storage_of(table) | request.remembered.get("storage", {}) | chosen_storage(request.storage, arrays)
+    storage = {name: storage[name] for name in arrays if storage.get(name)}
     return Job(
         table=table,
         rows=rows,
         fields=fields,
         derived=derived,
+        storage=storage,
         preset=grid,
         audio=audio,
         pitch=pitch,
@@ -60,7 +67,7 @@ def job_for(corpus: Corpus, request: Request) -> Job:
         segments=segments,
         max_seconds=max_seconds,
         exact_durations=isinstance(recipe, FastSpeech2 | SpeedySpeech),
-        remembered={"fixed_vocabulary": is_fixed(request), **(limits if alignments else {})},
+        remembered={"fixed_vocabulary": is_fixed(request), "storage": storage, **(limits if alignments else {})},
         notes=(*(segments.notes if segments else ()), *notes, *_inherited(request, derived, grid, fields)),
     )
 

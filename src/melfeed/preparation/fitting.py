@@ -1,21 +1,26 @@
 """The frontend of a new store: what is kept from before, and what is measured."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
-from melfeed.corpus.arrays import Arrays
 from melfeed.corpus.columns import Numbers, Texts
 from melfeed.corpus.frontend import Frontend
 from melfeed.corpus.padding import Array, Integers
-from melfeed.corpus.statistics import Statistics
+from melfeed.corpus.statistics import Moments, Statistics
+from melfeed.corpus.store.folder import Folder
+from melfeed.corpus.store.opening import stored_arrays
+from melfeed.corpus.store.shards import Shards
+from melfeed.corpus.store.stored import packed
 from melfeed.corpus.table import speaker_vocabulary
-from melfeed.corpus.writer import StoreWriter
 from melfeed.errors import OptionError, listing
 from melfeed.features.presets import Preset
 from melfeed.preparation.job import Job
+from melfeed.spreading import Spread
 
 _NORMALIZED = ("mel", "pitch", "energy")
 _BLOCK = 1024  # items measured at once: they stay in the processor's cache
@@ -75,15 +80,13 @@ def require_agreement(frontend: Frontend, job: Job) -> None:
 
 
 def fitted(
-    job: Job, writer: StoreWriter, speakers: Texts | Array | None, train: Integers, kept: Frontend, fixed: bool
+    job: Job, statistics: Mapping[str, Statistics], speakers: Texts | Array | None, kept: Frontend, fixed: bool
 ) -> tuple[Frontend, list[str]]:
-    """The frontend of the written arrays, whose phones it numbers for good, and notes on it."""
+    """The frontend of the written arrays, and notes on it."""
     own, base, notes = job.table.frontend, kept if fixed else Frontend(), []
     vocabularies = {**base.vocabularies, **own.vocabularies}
     for name, symbols in job.encoder.symbols.items() if job.encoder else ():
-        vocabularies[name], final = symbols.settled()
-        if final is not None:
-            writer.arrays[name].rewrite(final.__getitem__, final.dtype)
+        vocabularies[name] = symbols.settled()[0]
     if speakers is not None:
         column = speakers if isinstance(speakers, Texts) else Numbers(speakers)
         so_far = kept.vocabularies.get("speaker") or own.vocabularies["speaker"]
@@ -94,35 +97,36 @@ def fitted(
     frontend = Frontend(
         preset=_preset_of(job) or base.preset,
         vocabularies=vocabularies,
-        statistics={**kept.statistics, **_statistics(job, writer, train, kept)},
+        statistics={**kept.statistics, **statistics},
         settings={**{k: v for k, v in base.settings.items() if k != "audio" or not job.derived}, **job.settings},
     )
     return frontend, notes
 
 
-def _statistics(job: Job, writer: StoreWriter, train: Integers, kept: Frontend) -> dict[str, Statistics]:
-    """Each field's statistics: those it is normalised with, those kept, or else those of the `train` rows."""
+def statistics_of(
+    job: Job, folder: Folder, arrays: Mapping[str, Shards], is_train: NDArray[np.bool_], kept: Frontend, spread: Spread
+) -> dict[str, Statistics]:
+    """Each field's statistics: those it is normalised with, those kept, or else those of the training rows."""
     statistics = {name: entry for name, entry in job.table.frontend.statistics.items() if name in job.copied}
     for name in (name for name in job.arrays if not job.fields[name].normalized):
+        shards = arrays[name]
         if name in kept.statistics:
             statistics[name] = kept.statistics[name]
-            if (size := math.prod(writer.arrays[name].record()["shape"])) != len(statistics[name].mean):
+            if (size := math.prod(shards.layout.item_shape)) != len(statistics[name].mean):
                 raise OptionError(
                     f"{name} has {size} features, but the frontend's statistics have {len(statistics[name].mean)}. "
                     "Use the frontend of these features, or pass refit=True for a store's own."
                 )
         elif name in _NORMALIZED:
-            if not len(train):
+            if not is_train.any():
                 raise OptionError("no utterance is in the split 'train' to take statistics from. Pass frontend=.")
-            statistics[name] = Statistics.fit(_blocks(writer.arrays[name].column(), train))
+            parts = zip(shards, np.split(is_train, shards.starts[1:-1]), strict=True)
+            tasks = (partial(_moments, folder, shard, np.flatnonzero(own)) for shard, own in parts if own.any())
+            statistics[name] = Statistics.merged(spread(tasks))
     return statistics
 
 
-def _blocks(column: Arrays, rows: Integers) -> Iterator[Array]:
-    waiting, count = [], 0
-    for row in rows.tolist():
-        waiting.append(values := column.get(row))
-        count += len(values)
-        if count >= _BLOCK or row == rows[-1]:
-            yield np.concatenate(waiting)
-            waiting, count = [], 0
+def _moments(folder: Folder, shard: Shards, rows: Integers) -> Moments:
+    column, lengths = stored_arrays(folder, shard, whole=True), shard.lengths[rows]
+    blocks = np.split(rows, np.flatnonzero(np.diff((lengths.cumsum() - lengths) // _BLOCK)) + 1)
+    return Moments.of(packed(column.locate(block))[1] for block in blocks)

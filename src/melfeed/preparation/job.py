@@ -1,9 +1,11 @@
 """What a run of `prepare` copies, what it derives, and with which settings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from melfeed.corpus.arrays import Arrays
 from melfeed.corpus.audio import Span
@@ -39,6 +41,7 @@ class Job:
     rows: Integers
     fields: Mapping[str, Field]
     derived: frozenset[str]
+    storage: Mapping[str, str | None]
     preset: Preset
     audio: AudioPolicy
     pitch: PitchPolicy
@@ -60,6 +63,27 @@ class Job:
     @cached_property
     def copied(self) -> tuple[str, ...]:
         return tuple(name for name in self.arrays if name not in self.derived)
+
+    def task_settings(self) -> str:
+        """What a task's files depend on besides its rows' ids and keys."""
+        symbols = self.encoder.symbols.items() if self.encoder else ()
+        numbering = [(name, list(own.known.items()), own.fixed) for name, own in symbols]
+        known = {name: list(vocabulary.items()) for name, vocabulary in self.table.frontend.vocabularies.items()}
+        return repr((self.fields, self.storage, numbering, known.get("tokens"), self.exact_durations, self.max_seconds))
+
+    def part(self, rows: Integers) -> "Job":
+        """The job for these rows of its table alone."""
+        audio = ["audio"] if self.derived and self.segments is None else []
+        table = self.table.part(rows, [*dict.fromkeys([*self.copied, *audio])])
+        return replace(
+            self,
+            table=table,
+            rows=np.arange(len(rows)),
+            fields={name: self.fields[name] for name in self.arrays},
+            alignments=self.alignments and self.alignments.part(self.recording_ids(rows)),
+            encoder=self.encoder and self.encoder.afresh(),
+            segments=self.segments and self.segments.part(rows, table),
+        )
 
     def recording_ids(self, rows: Integers) -> list[str]:
         """Each row's id or, for a segment, that of its whole recording."""

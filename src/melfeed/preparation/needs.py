@@ -8,7 +8,7 @@ import numpy as np
 
 from melfeed.corpus.columns import Numbers, Texts
 from melfeed.corpus.fields import TOKEN
-from melfeed.corpus.store import files_of
+from melfeed.corpus.store.stored import StoredArrays
 from melfeed.corpus.table import Table
 from melfeed.errors import OptionError
 from melfeed.preparation.job import DERIVABLE, SINGING, SPECTRA, TRACKS
@@ -33,7 +33,7 @@ def missing_fields(table: Table, request: Request) -> frozenset[str]:
 def has_prepared_audio(table: Table) -> bool:
     """Whether the table is a store whose audio is already what its features came from."""
     grid, rates = table.frontend.preset, table.columns.get("rate")
-    if grid is None or not files_of(table.columns.get("audio")) or not isinstance(rates, Numbers):
+    if grid is None or not isinstance(table.columns.get("audio"), StoredArrays) or not isinstance(rates, Numbers):
         return False
     return bool((rates.take(np.arange(len(table.ids))) == grid.rate).all())
 

@@ -7,16 +7,16 @@ from typing import TextIO
 
 from melfeed.corpus.corpus import Corpus
 from melfeed.corpus.documents import MANIFEST
-from melfeed.corpus.writer import unused_files
+from melfeed.preparation.outcome import Outcome
 
 _SHOWN = 20
 
 
 @contextmanager
-def progress_bar(total: int, output: TextIO | None) -> Iterator[Callable[[], None]]:
-    """Give a function to call after each utterance. The bar appears only in a terminal or a notebook."""
+def progress_bar(total: int, output: TextIO | None) -> Iterator[Callable[..., None]]:
+    """Give a function to call after each utterance, or with a count. The bar appears only in a terminal or notebook."""
     if output is None:
-        yield lambda: None
+        yield lambda count=1: None
         return
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
@@ -29,9 +29,9 @@ def progress_bar(total: int, output: TextIO | None) -> Iterator[Callable[[], Non
         yield partial(bar.advance, bar.add_task("Preparing", total=total))
 
 
-def summary(store: Corpus, audio_seconds: float, unchanged: int, seconds: float) -> str:
-    """What a new store holds, and all that was left out of it or changed on the way."""
-    frontend = store.frontend
+def summary(store: Corpus, outcome: Outcome, unused: int, seconds: float) -> str:
+    """What a new store holds, and all that was left out or changed on the way. `unused` bytes are superseded."""
+    frontend, audio_seconds = store.frontend, outcome.milliseconds[outcome.is_written].sum() / 1000
     audio = f", {_duration(audio_seconds)} of audio," if audio_seconds else ""
     rows = [
         ("store", str(store.table.source)),
@@ -41,9 +41,11 @@ def summary(store: Corpus, audio_seconds: float, unchanged: int, seconds: float)
     if grid := frontend.preset:
         rows.append(("features", f"{grid.name}: {grid.rate} Hz, hop {grid.hop_length}, {grid.width} values a frame"))
     rows += [(name, f"{vocabulary.size:,} ids") for name, vocabulary in frontend.vocabularies.items()]
-    if unchanged:
-        rows.append(("unchanged", f"{unchanged:,} since the last run"))
-    if store.table.source and (unused := sum(path.stat().st_size for path in unused_files(store.table.source))) > 1e6:
+    if outcome.unchanged:
+        rows.append(("unchanged", f"{outcome.unchanged:,} since the last run"))
+    if outcome.resumed:
+        rows.append(("resumed", f"{outcome.resumed:,} from a run that did not end"))
+    if unused > 1e6:
         rows.append(("note", f"{unused / 1e6:,.0f} MB are superseded; once no Loader reads them, --prune removes them"))
     rows += [("note", note) for note in store.table.notes]
     rows.append(("left out", f"{len(store.left_out):,}"))

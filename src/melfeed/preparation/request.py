@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from melfeed.corpus.frontend import Frontend
+from melfeed.corpus.store.layout import Storage
 from melfeed.features.presets import Preset
 from melfeed.preparation.alignments import Alignments
 from melfeed.recipes import Recipe
@@ -31,6 +32,7 @@ class Request:
     trim: float | None
     max_seconds: float | None
     keep_audio: bool
+    storage: Storage
     earlier: Frontend
     fixed: bool
     stored: Set[str]

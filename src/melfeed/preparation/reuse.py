@@ -6,20 +6,22 @@ dates and inode, and any other value's from its content.
 
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
-from melfeed.corpus.arrow_files import is_whole, read_index
 from melfeed.corpus.columns import Texts, digest
 from melfeed.corpus.corpus import TRAIN
 from melfeed.corpus.fields import TOKEN
 from melfeed.corpus.padding import Integers
-from melfeed.corpus.store import files_of, read_manifest
-from melfeed.corpus.table import Table
+from melfeed.corpus.store.arrow_files import read_index
+from melfeed.corpus.store.shards import Shards
+from melfeed.corpus.store.stored import StoredArrays
+from melfeed.corpus.store.writer import StoreWriter
 from melfeed.errors import DataError
 from melfeed.preparation.job import PHONES, SINGING, Job
 from melfeed.threads import ordered_map
@@ -36,28 +38,27 @@ def key_column(name: str) -> str:
 class Earlier:
     """The store that a run writes over: its rows by id, and the keys, notes and lengths of audio that it recorded."""
 
-    def __init__(self, folder: Path, table: Table | None) -> None:
-        self._folder, self.table = folder, table
+    def __init__(self, writer: StoreWriter) -> None:
+        self._writer, self.table = writer, writer.previous
+        manifest = (self.table and writer.manifest) or {}
+        names = self.table.ids.take(np.arange(len(self.table.ids))) if self.table else []
+        self.rows = {name: row for row, name in enumerate(names)}
+        self.absent: dict[str, str] = manifest.get("memory", {}).get("absent", {})
+        self.options: dict[str, Any] = manifest.get("memory", {}).get("options", {})
         self.work: dict[str, Any] = {}
-        self.rows: dict[str, int] = {}
-        self.absent: dict[str, str] = {}
-        self.options: dict[str, Any] = {}
-        if table is not None:
-            self.rows = {name: row for row, name in enumerate(table.ids.take(np.arange(len(table.ids))))}
-            manifest = read_manifest(folder) or {}
-            entry, memory = manifest.get("work"), manifest.get("memory", {})
-            self.absent, self.options = memory.get("absent", {}), memory.get("options", {})
-            try:
-                self.work = read_index(folder, entry, {}) if entry else {}
-            except DataError:  # without it, everything is simply made again
-                self.work = {}
+        with suppress(DataError):  # without it, everything is simply made again
+            self.work = read_index(writer.folder, manifest["work"], {}) if manifest.get("work") else {}
 
-    def keys(self, name: str) -> Integers | None:
-        """A field's keys by row, unknown where its file is missing or cut."""
-        files = files_of(self.table.columns.get(name)) if self.table else []
-        if not files or key_column(name) not in self.work:
+    def shards(self, name: str) -> Shards | None:
+        column = self.table.columns.get(name) if self.table else None
+        return column.shards if isinstance(column, StoredArrays) else None
+
+    def keys(self, name: str, storage: str | None) -> Integers | None:
+        """The keys of a field that is kept as `storage`, by row. They are unknown where its file is missing or cut."""
+        shards = self.shards(name)
+        if shards is None or shards.layout.storage != storage or key_column(name) not in self.work:
             return None
-        whole = np.repeat([is_whole(self._folder, entry) for entry in files], [entry["rows"] for entry in files])
+        whole = np.repeat(list(map(self._writer.has, shards.files)), np.diff(shards.starts))
         return np.where(whole, self.work[key_column(name)], UNKNOWN)
 
     def splits(self) -> dict[str, str]:
@@ -66,12 +67,8 @@ class Earlier:
         splits = column.take(np.arange(len(column))) if isinstance(column, Texts) else [TRAIN] * len(self.rows)
         return self.absent | dict(zip(self.rows, splits, strict=True))
 
-    def notes(self, row: int) -> list[str]:
-        notes: Texts = self.work["notes"]
-        return notes.get(row).splitlines()
 
-
-class Keys:
+class _Keys:
     """Gives a row's key for each of the job's array fields, in order."""
 
     def __init__(self, job: Job, earlier: Earlier) -> None:
@@ -97,8 +94,9 @@ class Keys:
 
     def _stamper(self, name: str, earlier: Earlier) -> Callable[[int], int]:
         """A field of the very store that is written to keeps its keys, so a run from the recordings still knows it."""
-        column, keys = self._job.table.columns[name], earlier.keys(name)
-        if keys is not None and earlier.table and files_of(column) == files_of(earlier.table.columns[name]):
+        column, keys = self._job.table.columns[name], earlier.keys(name, self._job.storage.get(name))
+        shards = earlier.shards(name)
+        if keys is not None and shards and isinstance(column, StoredArrays) and column.shards.files == shards.files:
             return keys.item
         return column.stamp
 
@@ -115,29 +113,29 @@ class Keys:
                 keys[name] = xxhash.xxh3_64_intdigest(timed if self._timed[name] else audio, seed) >> 1
         return [keys[name] for name in job.arrays]
 
-    def of_rows(self, rows: Integers) -> list[list[int]]:
-        keys = []
-        for row in rows.tolist():
-            try:
-                keys.append(self(row))
-            except DataError:  # it is met again, and reported, when this row is derived
-                keys.append([UNKNOWN] * len(self._job.arrays))
+    def of_rows(self, rows: Integers) -> Integers:
+        keys = np.full((len(rows), len(self._job.arrays)), UNKNOWN)
+        for place, row in enumerate(rows.tolist()):
+            with suppress(DataError):  # it is met again, and reported, when this row is derived
+                keys[place] = self(row)
         return keys
 
 
-def reusable(job: Job, keys: Keys, earlier: Earlier, threads: int) -> tuple[Integers, Integers]:
-    """For each of the job's rows its earlier row, or -1; and for each field its key if that array holds, or -1."""
-    sources = np.array([earlier.rows.get(name, -1) for name in job.table.ids.take(job.rows)], np.int64)
-    kept, known = np.full((len(sources), len(job.arrays)), UNKNOWN), np.flatnonzero(sources >= 0)
-    if not earlier.work or not len(known) or not job.arrays:
-        return sources, kept
-    blocks = np.split(job.rows[known], range(_ROWS_AT_ONCE, len(known), _ROWS_AT_ONCE))
-    now = np.concatenate(
-        list(ordered_map(keys.of_rows, blocks, threads=threads * (len(blocks) > 1), ahead=threads + 1))
-    )
+def keys_of_rows(job: Job, earlier: Earlier, threads: int) -> Integers:
+    """A key for each of the job's rows and arrays. They come before any work, so a file that changes is redone."""
+    blocks = np.split(job.rows, range(_ROWS_AT_ONCE, len(job.rows), _ROWS_AT_ONCE))
+    keys = ordered_map(_Keys(job, earlier).of_rows, blocks, threads=threads * (len(blocks) > 1), ahead=threads + 1)
+    return np.concatenate(list(keys))
+
+
+def reusable(job: Job, keys: Integers, earlier: Earlier) -> tuple[Integers, NDArray[np.bool_]]:
+    """For each of the job's rows its earlier row, or -1; and for each array whether the store's still holds."""
+    sources, kept = np.full(len(keys), -1), np.zeros(keys.shape, bool)
+    if earlier.work:
+        sources[:] = [earlier.rows.get(name, -1) for name in job.table.ids.take(job.rows)]
     for place, name in enumerate(job.arrays):
-        if (then := earlier.keys(name)) is not None and _same_ids(job, earlier, name):
-            kept[known, place] = np.where(now[:, place] == then[sources[known]], now[:, place], UNKNOWN)
+        if (then := earlier.keys(name, job.storage.get(name))) is not None and _same_ids(job, earlier, name):
+            kept[:, place] = (sources >= 0) & (keys[:, place] != UNKNOWN) & (keys[:, place] == then[sources])
     return sources, kept
 
 

@@ -1,137 +1,109 @@
-"""One pass of `prepare` over the utterances: derive what is new on threads, and write it in order."""
+"""One pass of `prepare` over the utterances: cut the new work into tasks, and run those that no earlier run ended."""
 
-import array
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
+import xxhash
 
-from melfeed.corpus.columns import Texts
-from melfeed.corpus.corpus import TRAIN
-from melfeed.corpus.findings import UNEQUAL, UNREADABLE, Finding
-from melfeed.corpus.padding import Array
-from melfeed.corpus.writer import StoreWriter
-from melfeed.errors import DataError, listing
-from melfeed.preparation.deriving import Derived, UnusableError, derive
+from melfeed.chance import keys_of
+from melfeed.corpus.findings import Finding
+from melfeed.corpus.padding import Integers
+from melfeed.corpus.store.writer import RECEIPT, StoreWriter
+from melfeed.errors import DataError
 from melfeed.preparation.job import Job
-from melfeed.preparation.reuse import UNKNOWN, Earlier, Keys, key_column, reusable
+from melfeed.preparation.outcome import Outcome
+from melfeed.preparation.reuse import Earlier, keys_of_rows, reusable
+from melfeed.preparation.tasks import NEW, Ready, Receipt, Task, read_receipt
+from melfeed.spreading import Spread
 from melfeed.threads import ordered_map
 
 _AHEAD = 16  # utterances for each thread: enough to stay busy while a file is written
+_FEWEST_ROWS, _MOST_ROWS, _TASKS = 16, 1024, 32  # a small job is cut into about so many
 _SHOWN = 10
 
-
-@dataclass
-class Outcome:
-    """The rows that were written, with each one's keys, notes and length of audio, and those that were left out."""
-
-    rows: "array.array[int]" = field(default_factory=lambda: array.array("q"))
-    keys: "array.array[int]" = field(default_factory=lambda: array.array("q"))
-    milliseconds: "array.array[int]" = field(default_factory=lambda: array.array("q"))
-    fingerprints: "array.array[int]" = field(default_factory=lambda: array.array("q"))
-    row_notes: list[str] = field(default_factory=list)
-    left_out: list[Finding] = field(default_factory=list)
-    unchanged: int = 0
-
-    def work(self, job: Job) -> dict[str, Texts | Array]:
-        """What a later run needs to know of this one."""
-        keys = np.array(self.keys, np.int64).reshape(len(self.rows), -1)
-        columns = {key_column(name): keys[:, place] for place, name in enumerate(job.arrays)}
-        measures = {"milliseconds": np.array(self.milliseconds), "fingerprint": np.array(self.fingerprints)}
-        return {"notes": Texts.of(self.row_notes), **measures, **columns}
-
-    def leaks(self, ids: list[str], splits: list[str]) -> list[str]:
-        """A note on held-out utterances whose audio is also in another split."""
-        if len(set(splits)) < 2:
-            return []
-        homes: dict[int, set[str]] = defaultdict(set)
-        for fingerprint, split in zip(self.fingerprints, splits, strict=True):
-            homes[fingerprint].add(split)
-        rows = zip(ids, self.fingerprints, splits, strict=True)
-        leaked = [name for name, mark, split in rows if mark and split != TRAIN and len(homes[mark]) > 1]
-        return [f"{len(leaked):,} held out despite E29 (the same audio in two splits): {listing(leaked)}"] * bool(
-            leaked
-        )
-
-    def notes(self, ids: list[str]) -> list[str]:
-        noted: dict[str, list[str]] = defaultdict(list)
-        for utterance, notes in zip(ids, self.row_notes, strict=True):
-            for note in notes.splitlines():
-                noted[note].append(utterance)
-        return [f"{len(names):,} {note}: {listing(names)}" for note, names in noted.items()]
+Advance = Callable[[int], None]
 
 
 class Run:
-    """Writes a job's arrays, keeping those that the store already has."""
+    """Writes a job's new arrays, with `spread` or else on threads, and keeps those that the store already has."""
 
-    def __init__(self, job: Job, writer: StoreWriter, earlier: Earlier, threads: int) -> None:
-        self._job, self._writer, self._earlier, self._threads = job, writer, earlier, threads
-        self._keys = Keys(job, earlier)
-        self._sources, self._kept = reusable(job, self._keys, earlier, threads)
-        self._outcome = Outcome()
+    def __init__(self, job: Job, writer: StoreWriter, earlier: Earlier, threads: int, spread: Spread | None) -> None:
+        self._job, self._writer, self._earlier, self._threads, self._spread = job, writer, earlier, threads, spread
+        self._keys = keys_of_rows(job, earlier, threads)
+        self._sources, self._kept = reusable(job, self._keys, earlier)
+        self._settings = job.task_settings().encode()
 
-    def write(self, max_rejected: float, advance: Callable[[], None]) -> Outcome:
-        job, outcome, total = self._job, self._outcome, len(self._job.rows)
-        new = (self._kept == UNKNOWN).any(axis=1)
-        positions, threads = map(int, np.flatnonzero(new)), self._threads * bool(new.any())
-        with closing(ordered_map(self._derive, positions, threads=threads, ahead=_AHEAD * threads)) as results:
-            for position, is_new in enumerate(new.tolist()):
-                utterance = job.table.ids.get(job.rows[position])
-                outcome.unchanged += not is_new
-                result = next(results) if is_new else (self._kept[position].tolist(), Derived())
-                if failure := result if isinstance(result, DataError) else self._add(position, utterance, *result):
-                    rule = failure.rule if isinstance(failure, UnusableError) else UNREADABLE
-                    outcome.left_out.append(Finding(utterance, rule, failure.reason))
-                    if len(outcome.left_out) / total > max_rejected or len(outcome.left_out) == total:
-                        raise _too_many(outcome.left_out, position + 1, total, max_rejected)
-                advance()
+    def write(self, max_rejected: float, advance: Advance) -> Outcome:
+        job, total, new = self._job, len(self._job.rows), np.flatnonzero(~self._kept.all(axis=1))
+        outcome = Outcome(job, self._earlier, self._keys, self._sources, self._kept)
+        advance(total - len(new))
+        runs = list(_cut(job, new))
+        tasks = list(map(self._task, runs))
+        ended = [self._receipt(task) is not None for task in tasks]
+        with closing(self._receipts([t for t, done in zip(tasks, ended, strict=True) if not done], advance)) as fresh:
+            for positions, task, has_ended in zip(runs, tasks, ended, strict=True):
+                outcome.add(positions, (self._receipt(task) or task()) if has_ended else next(fresh))
+                outcome.resumed += len(positions) * has_ended
+                advance(len(positions) * bool(has_ended or self._spread))
+                if len(outcome.left_out) / total > max_rejected or len(outcome.left_out) == total:
+                    raise _too_many(outcome.left_out, int(positions[-1]) + 1, total, max_rejected)
         return outcome
 
-    def _derive(self, position: int) -> tuple[list[int], Derived] | DataError:
-        job, earlier, source = self._job, self._earlier.table, self._sources[position : position + 1]
-        kept = [name for name, key in zip(job.arrays, self._kept[position].tolist(), strict=True) if key != UNKNOWN]
-        lengths = {name: int(earlier.arrays(name).lengths(source)[0]) for name in kept} if earlier else {}
-        try:
-            keys = self._keys(row := int(job.rows[position]))  # first, so that a file that changes meanwhile is redone
-            keys = [
-                new if old == UNKNOWN else old for new, old in zip(keys, self._kept[position].tolist(), strict=True)
-            ]
-            return keys, derive(job, row, set(job.arrays).difference(kept), lengths)
-        except DataError as error:
-            return error
+    def _task(self, positions: Integers) -> Task:
+        """Its receipt is named by all that its files depend on."""
+        job, earlier, keys = self._job, self._earlier.table, self._keys[positions]
+        lengths, ids = np.full(keys.shape, NEW), job.table.ids.subset(job.rows[positions])
+        for place, name in enumerate(job.arrays):
+            if earlier and (has := self._kept[positions, place]).any():
+                lengths[has, place] = earlier.arrays(name).lengths(self._sources[positions[has]])
+        inputs = b"".join([self._settings, ids.offsets.tobytes(), ids.data, keys.tobytes(), lengths.tobytes()])
+        receipt = RECEIPT.format(xxhash.xxh3_128_hexdigest(inputs))
+        return Task(job, job.rows[positions], lengths, self._writer.claim, receipt)
 
-    def _add(self, position: int, utterance: str, keys: list[int], derived: Derived) -> DataError | None:
-        job, outcome, source = self._job, self._outcome, int(self._sources[position])
-        if derived.symbols is not None and job.encoder is not None:
-            derived.arrays |= job.encoder.encode(derived.symbols, utterance)
-            for symbols in job.encoder.symbols.values():
-                symbols.require_known()
-            if len(derived.arrays["tokens"]) != len(derived.symbols):
-                return UnusableError(
-                    UNEQUAL, "unknown= drops one of its phones, which has a duration. Map it to another."
-                )
-        kept = [name for name in job.arrays if name not in derived.arrays] if derived.arrays else job.arrays
-        try:
-            self._writer.add(utterance, derived.arrays, kept, source)
-        except DataError as error:
-            if error.utterance is None:  # the fault is the store's, not this utterance's
-                raise
-            return error
-        if derived.milliseconds is None and kept:
-            derived.notes, derived.milliseconds = (
-                self._earlier.notes(source),
-                self._earlier.work["milliseconds"][source],
-            )
-        if derived.fingerprint is None and kept:
-            derived.fingerprint = self._earlier.work["fingerprint"][source]
-        outcome.fingerprints.append(derived.fingerprint or 0)
-        outcome.rows.append(job.rows[position])
-        outcome.keys.extend(keys)
-        outcome.milliseconds.append(derived.milliseconds or 0)
-        outcome.row_notes.append("\n".join(derived.notes))
-        return None
+    def _receipt(self, task: Task) -> Receipt | None:
+        """What an earlier run left of this very task, if all its files are still there."""
+        writer = self._writer
+        if task.receipt not in writer.files or not (receipt := read_receipt(writer.folder, task.receipt)):
+            return None
+        files = (entry for pieces in receipt["files"].values() for piece in pieces for entry in piece["files"])
+        return receipt if all(map(writer.has, files)) else None
+
+    def _receipts(self, tasks: Sequence[Task], advance: Advance) -> Generator[Receipt, None, None]:
+        if self._spread:
+            return self._spread(task.alone() for task in tasks)
+        return _on_threads(tasks, self._threads, advance)
+
+
+def _cut(job: Job, positions: Integers) -> Iterator[Integers]:
+    """Runs of positions. Ids decide where they end, so one utterance more or less leaves most runs as they were."""
+    size = min(max(2 ** (len(positions) // _TASKS).bit_length() // 2, _FEWEST_ROWS), _MOST_ROWS)
+    start = 0
+    while len(positions) - start > size * 3 // 2:
+        last = positions[start + size // 2 : start + size * 3 // 2]
+        end = start + size // 2 + int(keys_of(job.table.ids.take(job.rows[last]), 0).argmin()) + 1
+        yield positions[start:end]
+        start = end
+    if start < len(positions):
+        yield positions[start:]
+
+
+def _on_threads(tasks: Sequence[Task], threads: int, advance: Advance) -> Generator[Receipt, None, None]:
+    """Threads share out utterances, not tasks, so a small corpus uses all cores and a large one little memory."""
+
+    def derive(item: tuple[Task, int]) -> Ready | DataError:
+        return item[0].derive(item[1])
+
+    def counted(results: Iterable[Ready | DataError]) -> Iterator[Ready | DataError]:
+        for result in results:
+            advance(1)
+            yield result
+
+    items = ((task, place) for task in tasks for place in range(len(task.rows)))
+    with closing(ordered_map(derive, items, threads=threads, ahead=_AHEAD * threads)) as results:
+        for task in tasks:
+            yield task.finish(counted(islice(results, len(task.rows))))
 
 
 def _too_many(left_out: list[Finding], tried: int, total: int, max_rejected: float) -> DataError:

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from melfeed.corpus.arrays import Arrays
+from melfeed.corpus.arrays import Arrays, Picked
 from melfeed.corpus.audio import Span
 from melfeed.corpus.columns import Column, LazyNumbers, Numbers, Texts
-from melfeed.corpus.padding import Array, Integers, Spans
+from melfeed.corpus.padding import Integers
 from melfeed.corpus.table import Table
 from melfeed.errors import DataError, OptionError, listing
 from melfeed.features.presets import Preset
@@ -24,6 +24,11 @@ class Segments:
     parents: Integers
     spans: list[Span | None]
     notes: list[str]
+
+    def part(self, rows: Integers, table: Table) -> "Segments":
+        """These segments alone, whose `table` is given."""
+        parents, which = np.unique(self.parents[rows], return_inverse=True)
+        return Segments(table, self.source.part(parents, ["audio"]), which, [self.spans[row] for row in rows], [])
 
 
 def segmented(
@@ -79,26 +84,7 @@ def _inherited(column: Column, parents: Integers) -> Column:
     if isinstance(column, Texts):
         return column.subset(parents)
     if isinstance(column, Arrays):
-        return _Inherited(column, parents)
+        return Picked(column, parents)
     if isinstance(column, LazyNumbers) or not isinstance(column, Numbers):
         return LazyNumbers(lambda row: column.get(int(parents[row])))
     return Numbers(column.take(parents))
-
-
-class _Inherited(Arrays):
-    """Each segment has its whole recording's array."""
-
-    def __init__(self, column: Arrays, parents: Integers) -> None:
-        self._column, self._parents = column, parents
-
-    def get(self, row: int) -> Array:
-        return self._column.get(int(self._parents[row]))
-
-    def stamp(self, row: int) -> int:
-        return self._column.stamp(int(self._parents[row]))
-
-    def lengths(self, rows: Integers) -> Integers:
-        return self._column.lengths(self._parents[rows])
-
-    def locate(self, rows: Integers) -> Spans:
-        return self._column.locate(self._parents[rows])

@@ -24,24 +24,24 @@ class Symbols:
     def __init__(self, known: Vocabulary, fixed: bool) -> None:
         self.known, self.fixed = known, fixed
         self._ids, self._size = dict(known), known.size
-        self._new: dict[str, str] = {}  # each new symbol, and the first utterance to hold it
+        self.new: dict[str, str] = {}  # each new symbol, and the first utterance to hold it
 
     def encode(self, symbols: Sequence[str], utterance: str) -> Integers:
         """Ids that are provisional for new symbols."""
-        for symbol in set(symbols).difference(self._ids):
-            self._ids[symbol], self._new[symbol] = self._size + len(self._new), utterance
+        for symbol in sorted(set(symbols).difference(self._ids)):
+            self._ids[symbol], self.new[symbol] = self._size + len(self.new), utterance
         return np.array([self._ids[symbol] for symbol in symbols], np.int64)
 
     def require_known(self) -> None:
-        if self.fixed and self._new:
-            places = listing([f"{symbol!r} (in {utterance})" for symbol, utterance in sorted(self._new.items())], 30)
-            raise DataError(f"the vocabulary lacks {places}. {_REMEDY % min(self._new)}")
+        if self.fixed and self.new:
+            places = listing([f"{symbol!r} (in {utterance})" for symbol, utterance in sorted(self.new.items())], 30)
+            raise DataError(f"the vocabulary lacks {places}. {_REMEDY % min(self.new)}")
 
     def settled(self) -> tuple[Vocabulary, Integers | None]:
         """The vocabulary with the new symbols in sorted order, and each provisional id's final one if any differ."""
         self.require_known()
-        vocabulary = self.known.extended(self._new)
-        return vocabulary, np.concatenate([np.arange(self._size), vocabulary.encode(self._new)]) if self._new else None
+        vocabulary = self.known.extended(self.new)
+        return vocabulary, np.concatenate([np.arange(self._size), vocabulary.encode(self.new)]) if self.new else None
 
 
 class Encoder:
@@ -52,6 +52,10 @@ class Encoder:
         self._fixed = symbols["tokens"].known if symbols["tokens"].fixed else None
         if isinstance(unknown := settings.get("unknown"), str) and unknown not in (self._fixed or ()):
             raise OptionError(f"unknown={unknown!r} must be a symbol of a fixed vocabulary. Give that as vocab=.")
+
+    def afresh(self) -> "Encoder":
+        """One that has met no new symbol yet."""
+        return Encoder({name: Symbols(own.known, own.fixed) for name, own in self.symbols.items()}, self.settings)
 
     def encode(self, symbols: list[str], utterance: str) -> dict[str, Array]:
         streams = streams_of(symbols, self._fixed, self.settings)

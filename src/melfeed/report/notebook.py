@@ -7,6 +7,7 @@ import numpy as np
 from melfeed.corpus.arrays import PackedArrays
 from melfeed.corpus.columns import LazyNumbers, Numbers, Texts
 from melfeed.corpus.corpus import Corpus
+from melfeed.corpus.store.stored import StoredArrays
 from melfeed.errors import listing
 
 _ROWS, _CHARACTERS = 5, 80
@@ -34,7 +35,7 @@ def corpus_html(corpus: Corpus) -> str:
 
 def _cell(corpus: Corpus, name: str, row: int) -> str:
     column = corpus.table.columns[name]
-    if isinstance(column, PackedArrays):
+    if isinstance(column, PackedArrays | StoredArrays):
         return f"{column.dtype} {(column.lengths(np.array([row])).item(), *column.item_shape)}"
     if isinstance(column, Texts | Numbers) and not isinstance(column, LazyNumbers):
         text = str(column.get(row))

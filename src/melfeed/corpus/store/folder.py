@@ -1,0 +1,167 @@
+"""Where a store's files lie: in a folder, or under a prefix on object storage."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import xxhash
+from filelock import FileLock, Timeout
+
+from melfeed.corpus.documents import replace_file, writing
+from melfeed.corpus.store.cache import Cache
+from melfeed.errors import DataError, OptionError
+from melfeed.io import remote
+from melfeed.options import as_path
+
+Entry = dict[str, Any]  # a file's record in the manifest
+LOCK = "melfeed.lock"
+
+
+def checksum(*chunks: Any) -> str:
+    """That of a file with this content."""
+    digest = xxhash.xxh3_64()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+class Folder(ABC):
+    """Files by name. Each is replaced in one step, so a reader sees the old one or the new one, whole."""
+
+    place: Path | str
+
+    def __str__(self) -> str:
+        return str(self.place)
+
+    def path(self, name: str) -> str:
+        return f"{self.place}/{Path(name).name}"  # no name in a manifest leads out of its store
+
+    def damaged(self, entry: Entry, reason: str) -> DataError:
+        remedy = "Restore it from a copy, or delete it and run the `prepare` that made it again."
+        return DataError(f"{self.path(entry['name'])} {reason}. {remedy}")
+
+    def verified(self, entry: Entry, content: Any) -> Any:
+        """A file's content, if that is what its record says."""
+        if len(content) != entry["bytes"]:
+            raise self.damaged(entry, f"has {len(content):,} bytes, not {entry['bytes']:,}")
+        if checksum(content) != entry["xxh3"]:
+            raise self.damaged(entry, "does not match its checksum")
+        return content
+
+    @abstractmethod
+    def load(self, entry: Entry) -> Any:
+        """A whole file, verified, as a buffer."""
+
+    @abstractmethod
+    def write(self, name: str, *chunks: Any) -> None: ...
+
+    @abstractmethod
+    def sizes(self) -> dict[str, int]:
+        """Each file's name and size."""
+
+    @abstractmethod
+    def remove(self, names: Sequence[str]) -> None: ...
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other writers out, where the storage can."""
+        yield
+
+
+@dataclass(frozen=True)
+class LocalFolder(Folder):
+    place: Path
+
+    def map(self, entry: Entry) -> Any:
+        """A file of the recorded size, mapped. pyarrow's mappings, unlike Python's, hold no descriptor."""
+        try:
+            with pa.memory_map(os.fsencode(self.path(entry["name"]))) as source:
+                whole = source.read_buffer()
+        except OSError as error:
+            raise self.damaged(
+                entry, f"cannot be opened ({os.strerror(error.errno) if error.errno else error})"
+            ) from None
+        if whole.size != entry["bytes"]:
+            raise self.damaged(entry, f"has {whole.size:,} bytes, not {entry['bytes']:,}")
+        return whole
+
+    def load(self, entry: Entry) -> Any:
+        return self.verified(entry, self.map(entry))
+
+    def write(self, name: str, *chunks: Any) -> None:
+        with writing(self.place):
+            replace_file(self.place / name, *chunks)
+
+    def sizes(self) -> dict[str, int]:
+        sizes = {}
+        with writing(self.place), suppress(FileNotFoundError), os.scandir(self.place) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):  # a writer has just renamed it
+                    sizes[entry.name] = entry.stat().st_size
+        return sizes
+
+    def remove(self, names: Sequence[str]) -> None:
+        with writing(self.place):
+            for name in names:
+                (self.place / name).unlink(missing_ok=True)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """A folder that is left with nothing but the lock is put back as it was."""
+        existed, lock = self.place.exists(), FileLock(self.place / LOCK, timeout=0)
+        with writing(self.place):
+            self.place.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except Timeout:
+                raise OptionError(f"{self} is being written by another process. Wait for it to end.") from None
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                if all(path.name == LOCK for path in self.place.iterdir()):
+                    (self.place / LOCK).unlink()
+                    if not existed:
+                        self.place.rmdir()
+            lock.release()
+
+
+@dataclass(frozen=True)
+class RemoteFolder(Folder):
+    place: str
+    cache: Cache | None = None
+
+    def fetch(self, entry: Entry, start: int = 0, end: int | None = None) -> bytes:
+        try:
+            return remote.fetch(self.path(entry["name"]), start, entry["bytes"] if end is None else end)
+        except DataError:
+            raise self.damaged(entry, "is missing or cut short") from None
+
+    def load(self, entry: Entry) -> Any:
+        key = Path(entry["name"]).name
+        if self.cache and (kept := self.cache.map(key)) is not None and checksum(kept) == entry["xxh3"]:
+            return kept
+        content = self.verified(entry, self.fetch(entry))
+        if self.cache:  # mapped from there, it is no longer this process's own memory
+            self.cache.put(key, content)
+            return self.cache.map(key) or content
+        return content
+
+    def write(self, name: str, *chunks: Any) -> None:
+        remote.put(self.path(name), b"".join(chunks))
+
+    def sizes(self) -> dict[str, int]:
+        return remote.sizes(self.place)
+
+    def remove(self, names: Sequence[str]) -> None:
+        remote.remove([self.path(name) for name in names])
+
+
+def folder_at(path: object, cache: Cache | None = None) -> Folder:
+    """The folder that a caller named, by a path or a URL."""
+    return RemoteFolder(str(path).rstrip("/"), cache) if remote.is_url(path) else LocalFolder(as_path("path", path))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def statistics(corpus: Corpus, chosen: Recipe, batch_size: int) -> dict[str, flo
     chosen.require(table := chosen.view(corpus.table))
     kept, errors = screened(Corpus(table, corpus.rows), chosen)
     batches = -(-len(kept) // whole("batch_size", batch_size))
-    figures: dict[str, float] = {"utterances": len(kept), "rejected": len(errors), "batches": batches}
+    figures: dict[str, Any] = {"utterances": len(kept), "rejected": len(errors), "batches": batches}
     if not len(kept):
         return figures
     frames, tokens = chosen.lengths(Rows(table, kept.rows, Context()))

@@ -118,6 +118,9 @@ def read(
         return Corpus(huggingface.read_dataset(path, home, problems, **options)), problems
     place = _place("path", path)
     try:
+        if isinstance(place, Url) and format in (None, "store") and store.recognise(place):  # before any listing
+            check_keywords("store", store.read, options)
+            return Corpus(store.read(place, home, problems, **options)), problems
         for given in filter(None, (place, home)):
             given.stat()
         if isinstance(place, Url) and place.is_dir():

@@ -115,7 +115,8 @@ _while_opening: ContextVar[dict[str, Remote]] = ContextVar("while_opening")
 def opening() -> Iterator[None]:
     """While a corpus is opened: listings are made anew, and a file that many formats look at is fetched once."""
     Listings.current = Listings()
-    token = _while_opening.set(shared := {})
+    shared: dict[str, Remote] = {}
+    token = _while_opening.set(shared)
     try:
         yield
     finally:

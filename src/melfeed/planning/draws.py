@@ -38,7 +38,7 @@ class Weights:
             rows = permutation(key_of(key, "rows"), count)
             rows, points = rows[ranking(self.groups[rows])], (np.arange(size) + uniform(key, 1)) / size
         edges = np.cumsum(self.expected[rows])
-        chosen = edges.searchsorted(np.minimum(points * edges[-1], np.nextafter(edges[-1], 0)), side="right")
+        chosen: Integers = edges.searchsorted(np.minimum(points * edges[-1], np.nextafter(edges[-1], 0)), side="right")
         return np.sort(rows[chosen])
 
 

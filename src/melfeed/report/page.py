@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise, zip_longest
+from pathlib import Path
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -70,7 +71,7 @@ def page(corpus: Corpus, findings: list[Finding], recipe: Recipe | None, aligned
     )
     environment.filters["commas"] = "{:,}".format
     return environment.get_template("page.html").render(
-        name=corpus.table.source.name if corpus.table.source else "Corpus",
+        name=Path(corpus.table.source).name if corpus.table.source else "Corpus",
         recipe=recipe and recipe.name,
         summary=summary,
         duration=summary["hours"] and wording.duration(summary["hours"]),

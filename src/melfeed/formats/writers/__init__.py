@@ -12,7 +12,7 @@ from melfeed.corpus.corpus import Corpus, as_corpus
 from melfeed.corpus.documents import writing
 from melfeed.errors import MelfeedWarning, OptionError, listing, unknown_choice
 from melfeed.formats.writers.job import Job
-from melfeed.options import as_path
+from melfeed.options import as_path, is_inside
 
 # Each has `check(job)`, which refuses what cannot be written and names the fields that can, and `write(job, fields)`.
 WRITERS = ("kaldi", "lhotse", "ljspeech", "nemo", "paddlespeech", "parquet")
@@ -48,10 +48,10 @@ def export(corpus: Corpus, dest: str | PathLike[str], format: str) -> Path:
     return folder
 
 
-def _free(folder: Path, source: Path | None) -> Path:
+def _free(folder: Path, source: Path | str | None) -> Path:
     """The destination's real path, if it may be written to."""
     real = folder.resolve()
-    if source is not None and real.is_relative_to(source.resolve()):
+    if source is not None and is_inside(folder, source):
         raise OptionError(f"{folder} is inside the source {source}, which is never written to. Export elsewhere.")
     if real.exists() and not real.is_dir():
         raise OptionError(f"{folder} is a file, so it is left alone. Name a new or empty folder.")

@@ -16,6 +16,7 @@ from melfeed.corpus.store.shards import Shards
 from melfeed.errors import DataError
 
 _FLOAT32 = np.dtype(np.float32)
+_INDEX_BYTES = 12  # a row's length and checksum
 
 
 @cache
@@ -69,6 +70,9 @@ class StoredArrays(Arrays):
 
     def part(self, rows: Integers) -> Arrays:
         files, which = np.unique(self.shards.files_of(rows), return_inverse=True)
+        described = _INDEX_BYTES * np.diff(self.shards.starts)[files].sum()
+        if not self.remote and self.row_bytes * len(rows) < described:  # the values are less to send than their index
+            return super().part(rows)
         shards = Shards.joined([self.shards.shard(file) for file in files.tolist()])
         return Picked(type(self)(self.folder, shards), rows - self.shards.starts[files][which] + shards.starts[which])
 

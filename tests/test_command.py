@@ -52,6 +52,13 @@ def test_bad_input_gives_a_message_and_no_traceback(tmp_path, arguments, message
     assert "Traceback" not in result.stderr
 
 
+def test_a_warning_is_one_plain_line(tmp_path):
+    write_recordings(tmp_path, 2)
+    (tmp_path / "corpus/wavs/c000.txt").write_text("One has a transcript.")
+    (line,) = melfeed("info", "corpus/wavs", cwd=tmp_path).stderr.splitlines()
+    assert re.fullmatch(r"warning: .* no transcript are left out: c001.wav.*", line)
+
+
 def test_demo(tmp_path):
     result = melfeed("demo", cwd=tmp_path)
     assert result.returncode == 0, result.stderr

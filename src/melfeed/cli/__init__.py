@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -12,11 +13,17 @@ import melfeed as mf
 from melfeed.cli.check import check
 from melfeed.cli.export import export
 from melfeed.cli.info import info
-from melfeed.cli.options import option
+from melfeed.cli.options import option, printable
 from melfeed.cli.prepare import prepare
 from melfeed.cli.report import report
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 
 def _show_version(wanted: bool) -> None:
@@ -31,7 +38,11 @@ def _show_version(wanted: bool) -> None:
 def _root(
     version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
 ) -> None:
-    """The data layer for training speech models."""
+    """The data layer for training speech models.
+
+    Start with `melfeed demo`. For a corpus of your own, run `check` and then `prepare`. Each command's --help has
+    examples.
+    """
 
 
 app.command()(prepare)
@@ -45,7 +56,7 @@ app.command()(export)
 def demo(
     keep: Annotated[Path | None, option("Keep the corpus and its store in this new folder.", "DIR")] = None,
 ) -> None:
-    """Synthesise a small corpus, prepare it, and show its batches and their speed.
+    """Synthesise a small corpus, prepare it and show its batches.
 
     \b
     Example:
@@ -63,8 +74,9 @@ def main() -> None:
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {printable(message)}\n"
     try:
         app(prog_name="melfeed")
     except mf.MelfeedError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         sys.exit(2)

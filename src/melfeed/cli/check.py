@@ -5,39 +5,31 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
 from melfeed.cli.options import (
+    SHOWN,
     Alignments,
     AllowCommands,
     Columns,
     Encoding,
     Format,
     Json,
+    MaxMismatch,
     Recipe,
     Root,
     Source,
     Subsampling,
+    Threads,
     Tier,
     opening,
-    option,
+    printable,
 )
 
 if TYPE_CHECKING:
     from melfeed.corpus.findings import Finding
-
-
-SHOWN = 5
-
-MaxMismatch = Annotated[float, option("How far an alignment's end may be off. Default: 3.", "FRAMES")]
-Threads = Annotated[int | None, option("How many threads to use. Default: one for each core.", "N")]
-
-
-def printable(text: object) -> str:
-    """Text from a corpus, with the characters that would steer a terminal spelt out."""
-    return "".join(symbol if symbol.isprintable() else ascii(symbol)[1:-1] for symbol in str(text))
 
 
 def _counted(count: int, noun: str) -> str:

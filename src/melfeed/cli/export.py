@@ -1,7 +1,5 @@
 """`melfeed export`."""
 
-import sys
-import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -33,9 +31,5 @@ def export(
     """
     corpus = mf.open(source, **opening(source_format, root, columns, encoding, allow_commands))
     corpus = corpus if split is None else corpus.split(split)
-    with warnings.catch_warnings(record=True) as notes:
-        warnings.simplefilter("always", mf.MelfeedWarning)
-        mf.export(corpus, dest, format)
-    for note in notes:
-        print(f"warning: {note.message}", file=sys.stderr)
+    mf.export(corpus, dest, format)
     print(f"Exported {len(corpus):,} utterances to {dest}, as {format}.")

@@ -5,8 +5,19 @@ from collections.abc import Iterator
 from typing import Any
 
 import melfeed as mf
-from melfeed.cli.check import SHOWN, printable
-from melfeed.cli.options import AllowCommands, Columns, Encoding, Format, Json, Recipe, Root, Source, opening
+from melfeed.cli.options import (
+    SHOWN,
+    AllowCommands,
+    Columns,
+    Encoding,
+    Format,
+    Json,
+    Recipe,
+    Root,
+    Source,
+    opening,
+    printable,
+)
 from melfeed.errors import listing
 
 

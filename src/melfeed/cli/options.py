@@ -1,9 +1,16 @@
-"""Arguments that several commands take."""
+"""What several commands share: arguments, and safe printing."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+SHOWN = 5  # of a list of findings
+
+
+def printable(text: object) -> str:
+    """Text from a corpus, with the characters that would steer a terminal spelt out."""
+    return "".join(symbol if symbol.isprintable() else ascii(symbol)[1:-1] for symbol in str(text))
 
 
 def option(help: str, metavar: str | None = None) -> Any:
@@ -23,10 +30,12 @@ Format = Annotated[str | None, option("The source's layout, if it is not recogni
 Root = Annotated[str | None, option("Where the files that the manifest names are now.", "DIR")]
 Columns = Annotated[str | None, option("The columns of a list, such as id,speaker,text.", "NAMES")]
 Encoding = Annotated[str | None, option("The manifest's encoding. Default: utf-8.", "NAME")]
-Recipe = Annotated[str | None, option("The model that the corpus is for.", "NAME")]
+Recipe = Annotated[str | None, option("The model that it is for, such as fastspeech2, vits or asr.", "NAME")]
 Alignments = Annotated[Path | None, option("A folder of TextGrids or HTS labels, or a CTM file.", "DIR")]
 Tier = Annotated[str | None, option("The TextGrids' tier of phones, if it is not obvious.", "NAME")]
 Subsampling = Annotated[int | None, option("By how much a CTC model shortens its input, such as 4.", "N")]
+MaxMismatch = Annotated[float, option("How far an alignment's end may be off. Default: 3.", "FRAMES")]
+Threads = Annotated[int | None, option("How many threads to use. Default: one for each core.", "N")]
 Json = Annotated[bool, typer.Option("--json", help="Print everything, as JSON.")]
 AllowCommands = Annotated[
     bool, typer.Option("--allow-commands", help="Run the shell commands in a wav.scp that you trust.")

@@ -6,19 +6,21 @@ from typing import Annotated
 
 import typer
 
-from melfeed.cli.check import MaxMismatch, Threads, printable
 from melfeed.cli.options import (
     Alignments,
     AllowCommands,
     Columns,
     Encoding,
     Format,
+    MaxMismatch,
     Recipe,
     Root,
     Source,
     Subsampling,
+    Threads,
     Tier,
     opening,
+    printable,
 )
 
 

@@ -85,6 +85,21 @@ def test_each_fault_planted_in_recordings_is_found_on_its_utterance(folder):
     assert "metadata.csv" not in str(next(finding for finding in aligned if finding.rule == "E27"))
 
 
+@pytest.mark.parametrize("place", ["file", "floats", "int16"])
+def test_clipping_in_one_channel_is_found_though_the_mix_has_no_flat_top(place, tmp_path):
+    items = []
+    for name, gain in ("clean", 1), ("clipped", 4):
+        samples = np.stack([tone(0.5, 310), (gain * tone(0.5)).clip(-1, 1)], axis=1)
+        soundfile.write(file := tmp_path / f"{name}.wav", samples, RATE)
+        held = {"floats": samples, "int16": soundfile.read(file, dtype="int16")[0]}
+        items.append(
+            {"id": name, "audio": file} if place == "file" else {"id": name, "audio": held[place], "rate": RATE}
+        )
+    (finding,) = mf.check(mf.from_items(items))
+    assert (finding.id, finding.rule) == ("clipped", "W11")
+    assert "channel 1" in finding.message
+
+
 def test_each_fault_planted_in_features_is_found_and_causes_no_other():
     items = list(aligned_items(14, split=lambda number: "val" if number == 13 else "train"))
     frontend = mf.from_items([{"id": "a", "tokens": list(map(str, range(29)))}]).frontend

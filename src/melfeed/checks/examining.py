@@ -10,7 +10,7 @@ from melfeed.checks.rule import Roles, Rule, Utterance
 from melfeed.checks.rules import RULES, SINGING, named
 from melfeed.checks.sound import LOUDEST, PITCH_RANGE, is_voiced, levels_of, peak_of
 from melfeed.corpus.arrays import Arrays, PackedArrays
-from melfeed.corpus.audio import AudioFiles, Recording, recording_of
+from melfeed.corpus.audio import AudioFiles, Channels, Recording, mono, recording_of
 from melfeed.corpus.columns import LazyNumbers, Numbers, Texts, digest
 from melfeed.corpus.fields import UTTERANCE, rate_field
 from melfeed.corpus.findings import MISALIGNED, UNREADABLE, Finding
@@ -20,6 +20,7 @@ from melfeed.corpus.table import Table
 from melfeed.errors import DataError
 from melfeed.features.presets import Preset, preset
 from melfeed.features.resampling import resampled_length
+from melfeed.io.audio import Sound
 from melfeed.recipes import Asr, FastSpeech2, Recipe, Singing, SpeedySpeech
 from melfeed.recipes.deepvoice3 import DeepVoice3
 
@@ -60,13 +61,13 @@ def grid_of(table: Table, recipe: Recipe | None) -> Preset:
     return table.frontend.preset or (recipe.default_preset if recipe else preset())
 
 
-def recording_in(table: Table, name: str, row: int) -> Recording:
-    """One row of a field of samples. Its rate is 0 if nothing states it."""
-    rates = table.columns.get(rate_field(name))
-    if name == "audio" and rates is not None:
-        return table.recording(row)
-    samples = table.arrays(name).get(row)
-    return recording_of(samples, rates.get(row) if rates else getattr(table.frontend.preset, "rate", 0), None)
+def sound_in(table: Table, name: str, row: int) -> Sound:
+    """One row of a field of samples, with all its channels. Its rate is 0 if nothing states it."""
+    column, rates = table.arrays(name), table.columns.get(rate_field(name))
+    if isinstance(column, AudioFiles):
+        return column.sound(row)
+    samples = column.sounds[row] if isinstance(column, Channels) else column.get(row)
+    return Sound(samples, rates.get(row) if rates else getattr(table.frontend.preset, "rate", 0))
 
 
 def letters_in(text: str) -> int:
@@ -119,9 +120,12 @@ class Examiner:
     def __call__(self, row: int) -> tuple[list[Finding], Measures, Shapes]:
         table, name = self.table, self.table.ids.get(row)
         u = Utterance(table, row, table.fields, self.settings.recipe, roles=self.roles, subsampling=self._subsampling)
-        findings, recording = self._read(u, name)
-        if recording is not None:
+        findings, sound = self._read(u, name)
+        if recording := sound and recording_of(*sound, None):
             findings += self._listen(u, name, recording)
+        if sound and u.levels:  # mixing hides the flat tops of one channel
+            several = sound.samples.ndim > 1
+            u.channels = [levels_of(mono(one), sound.rate) for one in sound.samples.T] if several else [u.levels]
         findings = list(dict.fromkeys(findings))[: 1 if self._chain else None]  # a file may hold several fields
         fired = {finding.rule for finding in findings}
         for rules in () if self._chain and findings else (self._chain, self._general):
@@ -141,16 +145,16 @@ class Examiner:
                 return column.whole_file(row)
         return None
 
-    def _read(self, u: Utterance, name: str) -> tuple[list[Finding], Recording | None]:
-        findings, recording, row = [], None, u.row
+    def _read(self, u: Utterance, name: str) -> tuple[list[Finding], Sound | None]:
+        findings, sound, row = [], None, u.row
         read: dict[Arrays, str] = {}  # a column may go by two names
         for field, column in self._arrays.items():
             try:
                 if field in self._checksums and (file := self._checksums[field].damaged(row)):
                     findings.append(RULES["E31"].finding(name, file, file))
                 elif field == self.roles.sound:
-                    recording = recording_in(self.table, field, row)
-                    u.lengths[field] = len(recording.samples)
+                    sound = sound_in(self.table, field, row)
+                    u.lengths[field] = len(sound.samples)
                 else:
                     earlier = u.arrays.get(read.setdefault(column, field))
                     u.arrays[field] = values = column.get(row) if earlier is None else earlier
@@ -166,7 +170,7 @@ class Examiner:
             findings.append(RULES[UNREADABLE].finding(name, reason))
             u.frames = None
             del u.arrays[self.roles.frames], u.lengths[self.roles.frames]
-        return findings, recording
+        return findings, sound
 
     def _listen(self, u: Utterance, name: str, recording: Recording) -> list[Finding]:
         samples, rate, grid, findings = recording.samples, int(recording.rate), self._grid, []

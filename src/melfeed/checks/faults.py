@@ -111,8 +111,12 @@ def silent(u: Utterance) -> float | None:
     return u.peak if u.levels and u.peak < SILENT_PEAK else None
 
 
-def clipped(u: Utterance) -> tuple[float, float] | None:
-    return (u.levels.clipped, u.peak) if u.levels and u.levels.clipped > MOST_CLIPPED else None
+def clipped(u: Utterance) -> str | None:
+    for number, levels in enumerate(u.channels):
+        if levels.clipped > MOST_CLIPPED:
+            whose = f"its channel {number}'s" if len(u.channels) > 1 else "its"
+            return f"{levels.clipped:.2%} of {whose} samples lie flat at its peak of {levels.peak:.2f}"
+    return None
 
 
 def silent_edges(u: Utterance) -> tuple[float, float] | None:

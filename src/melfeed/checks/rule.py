@@ -1,6 +1,6 @@
 """A rule, and what it sees of an utterance."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -47,7 +47,8 @@ class Utterance:
     frames: int | None = None  # that it has, or that `prepare` would give it
     subsampling: int = 1
     peak: float = 0
-    levels: Levels | None = None
+    levels: Levels | None = None  # of its mix
+    channels: Sequence[Levels] = ()
     unvoiced_in: tuple[float, float] | None = None  # the range in Hz in which a tracker found no pitch
 
 

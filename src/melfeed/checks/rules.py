@@ -91,9 +91,7 @@ _TABLE = (
          "Add the word to the aligner's dictionary, and align it again.", faults.unknown_words),
     Rule("W10", "silence", "it is silent: its peak is {value:.2g}. Replace it, or leave it out.", faults.silent,
          ("E18",)),
-    Rule("W11", "clipping",
-         "{value[0]:.2%} of its samples lie flat at its peak of {value[1]:.2f}. Listen for distortion.",
-         faults.clipped),
+    Rule("W11", "clipping", "{value}. Listen for distortion.", faults.clipped),
     Rule("W12", "long silent edge",
          "it has {value[0]:.1f} s of silence at its start and {value[1]:.1f} s at its end. To cut it, prepare with "
          "trim=40 (--trim 40).", faults.silent_edges, ("W10", "E18")),

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from melfeed.checks.examining import grid_of, recording_in
+from melfeed.checks.examining import grid_of, sound_in
 from melfeed.checks.rule import Roles
 from melfeed.corpus.arrays import Arrays
-from melfeed.corpus.audio import Recording
+from melfeed.corpus.audio import Recording, recording_of
 from melfeed.corpus.columns import Texts
 from melfeed.corpus.padding import Array
 from melfeed.corpus.table import Table
@@ -73,7 +73,7 @@ def symbols_of(table: Table, name: str, ids: Array) -> list[str]:
 def audible(table: Table, row: int) -> Recording | None:
     """The row's recording, if it has one that can be read."""
     with suppress(DataError):
-        if (name := Roles.of(table).sound) and (whole := recording_in(table, name, row)).rate > 0:
+        if (name := Roles.of(table).sound) and (whole := recording_of(*sound_in(table, name, row), None)).rate > 0:
             return whole._replace(samples=np.nan_to_num(whole.samples).clip(-1, 1))
     return None
 

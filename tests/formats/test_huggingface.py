@@ -182,7 +182,7 @@ def test_a_faulty_cell_fails_only_its_own_utterance(tmp_path):
     corpus = mf.open(write(tmp_path / "a.parquet", table))
     for row, name, message in [
         (0, "audio", "row 0"),
-        (1, "audio", "no bytes"),
+        (1, "audio", "neither bytes nor a path"),
         (0, "codes", "lengths"),
         (1, "codes", "missing"),
     ]:

@@ -153,7 +153,8 @@ def test_damaged_headers_give_what_they_state_or_a_data_error(kind, changes):
     ("suffix", "subtype"), [("wav", "PCM_16"), ("wav", "PCM_24"), ("wav", "FLOAT"), ("flac", "PCM_16"), ("mp3", None)]
 )
 @pytest.mark.parametrize("channels", [1, 2])
-def test_a_part_is_a_slice_of_the_whole(tmp_path, suffix, subtype, channels):
+def test_a_part_is_a_slice_of_the_whole(tmp_path, suffix, subtype, channels, monkeypatch):
+    monkeypatch.setattr("melfeed.io.audio._PASSED_AT_ONCE", 777)
     path = tmp_path / f"a.{suffix}"
     soundfile.write(path, np.random.default_rng(0).uniform(-0.5, 0.5, (20000, channels)), 16000, subtype)
     whole = read_audio(path).samples

@@ -37,7 +37,7 @@ def test_put_list_and_remove(bucket, tmp_path):
     bucket.write("xy", b"")
     remote.remove([f"{bucket.url}/x/a", f"{bucket.url}/x/absent"])
     assert remote.sizes(f"{bucket.url}/x/") == {"late": 1, "empty": 0, "deep": -1}
-    assert remote.walk(f"{bucket.url}/x") == ["deep/er/b", "empty", "late"]
+    assert list(dict(remote.entries(f"{bucket.url}/x", deep=True))) == ["deep/er/b", "empty", "late"]
     assert remote.sizes(f"{bucket.url}/x/late") == {}
     assert (bucket.download(f"{bucket.url}/x/deep", tmp_path) / "er" / "b").read_bytes() == b"12"
 
@@ -75,7 +75,7 @@ def test_missing_and_cut_objects_are_data_errors(bucket, url):
 
 
 def test_refusals_are_not_retried(bucket, url, monkeypatch):
-    for call in (remote.fetch, remote.sizes, remote.walk, lambda url: remote.put(url, b"1")):
+    for call in (remote.fetch, remote.sizes, lambda url: remote.put(url, b"1")):
         with pytest.raises(StorageError, match="bucket does not exist"):
             call("s3://no-such-bucket/a")
     bucket.fail("403")

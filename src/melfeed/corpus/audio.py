@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -13,13 +14,17 @@ from melfeed.corpus.columns import Column, LazyNumbers, Texts, digest, file_stam
 from melfeed.corpus.padding import Array, Integers
 from melfeed.corpus.parts import Known
 from melfeed.errors import DataError
+from melfeed.io.ahead import Ahead
 from melfeed.io.audio import AudioInfo, Sound, audio_info, read_audio
-from melfeed.io.remote import is_url, requests, shown
+from melfeed.io.remote import requests
 from melfeed.io.remote_files import Recent, Remote
+from melfeed.options import is_url, shown
 
 Span = tuple[float, float]  # seconds
 
 _HEADERS_AT_ONCE = 4096
+_SAMPLE = 256
+_UNKNOWN_BYTES = 2**22
 
 
 class Recording(NamedTuple):
@@ -50,18 +55,28 @@ def recording_of(samples: Array, rate: int, channel: int | None) -> Recording:
 class AudioFiles(LazyArrays):
     """The `audio` field of a corpus of sound files. `find` gives a row's path or URL."""
 
+    _embedded = False  # whether a header costs as much as its whole file
+
     def __init__(self, ids: Texts, find: Callable[[int], Any]) -> None:
         super().__init__("audio", ids, self._samples, self._length)
-        self._find, self._remote = find, Recent()
-        self._remote_rates: Array | None = None
+        self._find, self._objects = find, Recent()
+        self._ahead, self._files_ahead = Ahead[Sound](), Ahead[str | bytes | None]()
+
+    @cached_property
+    def remote(self) -> bool:  # type: ignore[override]
+        """The first recording stands for all. Any that lie elsewhere are read just the same."""
+        with suppress(DataError):
+            return len(self._ids) > 0 and is_url(self._find(0))
+        return False
+
+    def expect(self, rows: Integers) -> object:
+        return self._ahead.expect(self._fetched, rows.tolist()) if self.remote else None
 
     def sound(self, row: int, span: Span | None = None) -> Sound:
-        """All channels of the recording, or of a part of it."""
-        source = self._remote(self._find(row))
-        if span is None:
-            return read_audio(source)
-        length, rate, _ = audio_info(source)
-        return read_audio(source, start=round(span[0] * rate), stop=min(round(span[1] * rate), length))
+        """All channels of the recording, or of a part of it. The samples must not be changed."""
+        if span is None and self.remote:
+            return self._ahead.get(self._fetched, row, len(self._ids), self.row_bytes)
+        return self._sound(row, span)
 
     def whole_file(self, row: int) -> str | None:
         """The file that holds this utterance and nothing else, if there is one. A URL comes without its secrets."""
@@ -69,7 +84,9 @@ class AudioFiles(LazyArrays):
 
     def encoded(self, row: int) -> str | bytes | None:
         """The path of `whole_file`, or the bytes of such a file that is remote or embedded in another."""
-        return source.whole() if isinstance(source := self._remote(self._whole(row)), Remote) else source
+        if self.remote:
+            return self._files_ahead.get(self._encoded, row, len(self._ids), self.row_bytes)
+        return self._encoded(row)
 
     def stamp(self, row: int) -> int:
         return file_stamp(os.fspath(self._find(row)))
@@ -82,35 +99,72 @@ class AudioFiles(LazyArrays):
         return AudioFiles(self._ids.part(rows), Known(self._find, rows))
 
     def lengths(self, rows: Integers) -> Integers:
-        self._ask_at_once(rows[self._lengths[rows] < 0])
+        self._ask_at_once(rows)
         return super().lengths(rows)
 
+    @property
+    def row_bytes(self) -> float:  # type: ignore[override]
+        """Of the decoded samples, going by some of the rows that have been measured."""
+        if not self.remote:
+            return 0
+        some = np.append(self._lengths[:_SAMPLE], self._lengths[:: 1 + len(self._ids) // _SAMPLE])
+        return 4 * float(some[some > 0].mean()) if (some > 0).any() else _UNKNOWN_BYTES
+
     def _ask_at_once(self, rows: Integers) -> None:
-        """Learn the lengths and rates of remote recordings many at a time, since each is a wait."""
-        try:
-            if len(rows) < 2 or not is_url(self._find(int(rows[0]))):
-                return
-        except DataError:
-            return
-        if self._remote_rates is None:
-            self._remote_rates = np.zeros(len(self._ids), np.int32)
-        rates = self._remote_rates
+        """Learn the headers of remote recordings many at a time, since each is a wait."""
 
         def learn(row: int) -> None:
             with suppress(DataError):  # it is met again by whoever needs the row
-                _held = self._remote(self._find(row))  # so that both come from one request
-                rates[row], self._lengths[row] = self._info(row).rate, self._length(row)
+                self._info(row)
 
-        unknown = rows[rates[rows] == 0]
+        unknown = rows[self._headers[rows, 0] == 0] if self.remote else rows[:0]
         for start in range(0, len(unknown), _HEADERS_AT_ONCE):
             list(requests().map(learn, unknown[start : start + _HEADERS_AT_ONCE].tolist()))
 
+    def _fetched(self, row: int) -> Sound:
+        _held = self._objects(self._find(row))  # so that the header needs no request of its own
+        sound = self._sound(row, None)
+        self._lengths[row] = self._length(row)
+        return sound
+
+    def _encoded(self, row: int) -> str | bytes | None:
+        source = self._objects(self._whole(row))
+        if not isinstance(source, Remote):
+            return source
+        content = source.whole()
+        self._lengths[row] = self._length(row)
+        return content
+
+    def _source(self, row: int) -> tuple[str | bytes, str | None]:
+        """The path, URL or bytes of the row's recording, and a name for bytes."""
+        return os.fspath(self._find(row)), None
+
     def _whole(self, row: int) -> str | bytes | None:
-        return os.fspath(self._find(row))  # type: ignore[no-any-return]
+        return self._source(row)[0]
+
+    def _sound(self, row: int, span: Span | None) -> Sound:
+        place, name = self._source(row)
+        source = self._objects(place)
+        if span is None:
+            return read_audio(source, name=name)
+        length, rate, _ = self._info(row)
+        return read_audio(source, name=name, start=round(span[0] * rate), stop=min(round(span[1] * rate), length))
+
+    @cached_property
+    def _headers(self) -> Integers:
+        return np.zeros((len(self._ids), len(AudioInfo._fields)), np.int64)
 
     def _info(self, row: int) -> AudioInfo:
-        """The header of the row's recording."""
-        return audio_info(self._remote(self._find(row)))
+        """The header of the row's recording, which is kept if it is dear."""
+        if not (self._embedded or self.remote):
+            return self._header(row)
+        if not (header := self._headers[row]).all():
+            header[:] = self._header(row)
+        return AudioInfo(*header.tolist())
+
+    def _header(self, row: int) -> AudioInfo:
+        place, name = self._source(row)
+        return audio_info(self._objects(place), name=name)
 
     def _samples(self, row: int) -> Array:
         return mono(self.sound(row).samples)
@@ -120,7 +174,7 @@ class AudioFiles(LazyArrays):
 
     def _rate(self, row: int) -> int:
         try:
-            return (self._remote_rates is not None and int(self._remote_rates[row])) or self._info(row).rate
+            return self._info(row).rate
         except DataError as error:
             raise self._failure(row, error) from None
 

@@ -12,9 +12,9 @@ from melfeed.corpus.padding import Array, Integers
 from melfeed.corpus.parts import Known
 from melfeed.errors import DataError
 from melfeed.io.audio import AudioInfo, Sound, audio_info, read_audio
-from melfeed.io.remote import shown
 from melfeed.io.remote_files import SMALL, Remote
 from melfeed.io.sources import Command, Member
+from melfeed.options import shown
 
 Origin = str | Member | Command
 
@@ -39,15 +39,14 @@ class Parts(NamedTuple):
 
 
 class _Loaded(NamedTuple):
-    source: str | bytes | Remote
-    name: str
+    content: bytes
     info: AudioInfo
-    stamp: int = 0
+    stamp: int
 
 
 def _load(origin: Member | Command, _stamps: tuple[int, ...]) -> _Loaded:
     data = origin.read()
-    return _Loaded(data, str(origin), audio_info(data, name=str(origin)), digest(data))
+    return _Loaded(data, audio_info(data, name=str(origin)), digest(data))
 
 
 class _Recent:
@@ -70,13 +69,21 @@ class Clips(AudioFiles):
     def _whole(self, row: int) -> str | None:
         if not isinstance(origin := self._find(row), str):
             return None
-        _, name, info, _ = self._loaded(row)
-        whole = self._bounds(row, info, name) == (0, info.length) and (self._channel(row) < 0 or info.channels == 1)
+        info = self._info(row)
+        whole = self._bounds(row, info) == (0, info.length) and (self._channel(row) < 0 or info.channels == 1)
         return origin if whole else None
 
-    def sound(self, row: int, span: Span | None = None) -> Sound:
-        source, name, info, _ = self._loaded(row, for_samples=True)
-        start, stop = self._bounds(row, info, name)
+    def _sound(self, row: int, span: Span | None) -> Sound:
+        source: str | bytes | Remote
+        if isinstance(origin := self._find(row), str):
+            source = self._objects(origin)
+            # A part from the start is likely all there is. A later one may be a sliver of hours, to be read by range.
+            if isinstance(source, Remote) and not (self._parts and self._parts.starts[row] > 0):
+                source.load(SMALL)
+            name, info = shown(origin), audio_info(source)
+        else:
+            name, (source, info, _) = str(origin), self._loaded(origin)
+        start, stop = self._bounds(row, info)
         if span is not None:
             start, stop = start + round(span[0] * info.rate), min(start + round(span[1] * info.rate), stop)
         # To the end, rather than to the header's length, which for MP3 is only a hint.
@@ -91,7 +98,7 @@ class Clips(AudioFiles):
         origin = self._find(row)
         content: object
         if isinstance(origin, Command):  # only its output tells what it read
-            content = self._loaded(row).stamp
+            content = self._loaded(origin).stamp
         else:
             content = file_stamp(origin) if isinstance(origin, str) else (file_stamp(origin.path), origin.offset)
         part = self._parts and (float(self._parts.starts[row]), float(self._parts.ends[row]), self._channel(row))
@@ -100,19 +107,13 @@ class Clips(AudioFiles):
     def part(self, rows: Integers) -> "Clips":
         return Clips(self._ids.part(rows), Known(self._find, rows), self._parts and self._parts.take(rows))
 
-    def _loaded(self, row: int, *, for_samples: bool = False) -> _Loaded:
-        if isinstance(origin := self._find(row), str):
-            source = self._remote(origin)
-            # A part from the start is likely all there is. A later one may be a sliver of hours, to be read by range.
-            if isinstance(source, Remote) and for_samples and not (self._parts and self._parts.starts[row] > 0):
-                source.load(SMALL)
-            return _Loaded(source, shown(origin), audio_info(source))
+    def _loaded(self, origin: Member | Command) -> _Loaded:
         return self._recent.load(origin, tuple(map(file_stamp, origin.files())))
 
     def _channel(self, row: int) -> int:
         return -1 if self._parts is None or self._parts.channels is None else int(self._parts.channels[row])
 
-    def _bounds(self, row: int, info: AudioInfo, name: str) -> tuple[int, int]:
+    def _bounds(self, row: int, info: AudioInfo) -> tuple[int, int]:
         """The row's first sample, and the one after its last."""
         if self._parts is None:
             return 0, info.length
@@ -124,15 +125,15 @@ class Clips(AudioFiles):
         first, stop = round(start * info.rate), min(round(end * info.rate), info.length)
         if first >= stop or end > seconds + OVERSHOOT:
             raise DataError(
-                f"{name}: it lasts {seconds:.3f} s, which does not hold a part from {start:g} s to {end:g} s. "
-                "Correct the times, which are in seconds."
+                f"{shown(str(self._find(row)))}: it lasts {seconds:.3f} s, which does not hold a part from "
+                f"{start:g} s to {end:g} s. Correct the times, which are in seconds."
             )
         return first, stop
 
-    def _info(self, row: int) -> AudioInfo:
-        return self._loaded(row).info
+    def _header(self, row: int) -> AudioInfo:
+        origin = self._find(row)
+        return audio_info(self._objects(origin)) if isinstance(origin, str) else self._loaded(origin).info
 
     def _length(self, row: int) -> int:
-        loaded = self._loaded(row)
-        start, stop = self._bounds(row, loaded.info, loaded.name)
+        start, stop = self._bounds(row, self._info(row))
         return stop - start

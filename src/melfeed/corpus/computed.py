@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -21,6 +22,23 @@ class ComputedArrays(LazyArrays):
     def __init__(self, name: str, base: Table, function: Callable[[dict[str, Any]], Any], version: str) -> None:
         super().__init__(name, base.ids, self._compute, self._length)
         self._base, self._function, self._version = base, function, version
+
+    @property
+    def remote(self) -> bool:  # type: ignore[override]
+        return any(column.remote for column in self._inputs)
+
+    @property
+    def row_bytes(self) -> float:  # type: ignore[override]
+        return sum(column.row_bytes for column in self._inputs)
+
+    def expect(self, rows: Integers) -> object:
+        return [column.expect(rows) for column in self._inputs]
+
+    @cached_property
+    def _inputs(self) -> list[Arrays]:
+        """The arrays that the function is given, or that those are computed from."""
+        arrays = (column for column in self._base.columns.values() if isinstance(column, Arrays))
+        return list({c: None for a in arrays for c in (a._inputs if isinstance(a, ComputedArrays) else [a])})
 
     def _compute(self, row: int, made: dict[Column, Array] | None = None) -> Array:
         """`made` holds the fields that were computed on the way, so that each of a chain runs once."""

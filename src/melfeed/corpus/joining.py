@@ -92,8 +92,14 @@ def _joined_texts(columns: Sequence[Texts], corpora: Sequence[Corpus]) -> Texts:
 class _JoinedArrays(Arrays):
     def __init__(self, name: str, columns: Sequence[Arrays], places: _Places) -> None:
         self._name, self._columns, self._places = name, columns, places
-        arrays = [column for column in columns if isinstance(column, Arrays)]
-        self.remote, self.row_bytes = any(c.remote for c in arrays), max((c.row_bytes for c in arrays), default=0)
+
+    @property
+    def remote(self) -> bool:  # type: ignore[override]
+        return any(column.remote for column in self._columns)
+
+    @property
+    def row_bytes(self) -> float:  # type: ignore[override]
+        return max(column.row_bytes for column in self._columns)
 
     def expect(self, rows: Integers) -> object:
         parts, own = self._places.parts[rows], self._places.rows[rows]

@@ -1,6 +1,7 @@
 """One module for each layout on disk. Each gives the same `Corpus`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol, cast
@@ -30,6 +31,7 @@ from melfeed.formats import (
     wenet,
 )
 from melfeed.formats.problems import Problems
+from melfeed.io.remote import Refused
 from melfeed.io.remote_files import opening
 from melfeed.io.urls import Listings, Url
 from melfeed.options import as_path, check_keywords, is_url
@@ -118,13 +120,14 @@ def read(
         return Corpus(huggingface.read_dataset(path, home, problems, **options)), problems
     place = _place("path", path)
     try:
-        if isinstance(place, Url) and format in (None, "store") and store.recognise(place):  # before any listing
-            check_keywords("store", store.read, options)
-            return Corpus(store.read(place, home, problems, **options)), problems
-        for given in filter(None, (place, home)):
-            given.stat()
-        if isinstance(place, Url) and place.is_dir():
+        if isinstance(place, Url):
+            if format in (None, "store") and _is_remote_store(place):  # before any listing
+                check_keywords("store", store.read, options)
+                return Corpus(store.read(place, home, problems, **options)), problems
             Listings.current.add_tree(place)
+        place.stat()
+        if home and (not isinstance(home, Url) or home.can_be_listed()):
+            home.stat()
         if format is None:
             format, layout = _recognised(place)
         if is_url(place) and format not in _AT_URLS:
@@ -144,14 +147,21 @@ def _place(name: str, value: object) -> Path:
     return cast(Path, Url(value.rstrip("/"))) if is_url(value) else as_path(name, value)
 
 
+def _is_remote_store(url: Url) -> bool:
+    """A signed URL is of one file. And to a reader who may not list a bucket, a missing file is a forbidden one."""
+    with suppress(Refused):
+        return "?" not in url and store.recognise(url)
+    return False
+
+
 def _recognised(path: Path) -> tuple[str, Format]:
-    if store.recognise(path):  # whatever else lies in its folder
+    if not is_url(path) and store.recognise(path):  # whatever else lies in its folder
         return "store", store
     added = () if is_url(path) else plugins.names(_GROUP)  # they are promised a Path
     layouts = {name: plugins.chosen(_GROUP, name, FORMATS) for name in (*FORMATS, *added)}
-    ranks = {name: getattr(layout, "GENERALITY", 0) for name, layout in layouts.items()}
+    ranks = {name: getattr(layout, "GENERALITY", 0) for name, layout in layouts.items() if layout is not store}
     for rank in sorted(set(ranks.values())):
-        names = [name for name, layout in layouts.items() if ranks[name] == rank and layout.recognise(path)]
+        names = [name for name in ranks if ranks[name] == rank and layouts[name].recognise(path)]
         if len(names) == 1:
             return names[0], layouts[names[0]]
         if names:

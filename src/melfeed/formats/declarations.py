@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from melfeed.corpus.columns import Texts
@@ -12,8 +11,6 @@ from melfeed.corpus.fields import Field
 from melfeed.corpus.frontend import Frontend
 from melfeed.corpus.table import Table
 from melfeed.formats.sniffing import head
-from melfeed.io.files import read_bytes
-from melfeed.io.urls import Url
 
 FRONTEND = "frontend.json"
 _FILE, _KIND, _VERSION = "fields.json", "melfeed fields", 1
@@ -49,11 +46,6 @@ def declarations_in(folder: Path) -> Declarations | None:
     """None unless the folder is one of melfeed's exports."""
     if _KIND not in head(file := folder / _FILE):
         return None
-    if isinstance(folder, Url):  # documents are read from local files
-        with TemporaryDirectory() as copy:
-            for name in (name for name in (_FILE, FRONTEND) if (folder / name).exists()):
-                Path(copy, name).write_bytes(read_bytes(folder / name))
-            return declarations_in(Path(copy))
     frontend = Frontend.load(folder / FRONTEND) if (folder / FRONTEND).exists() else None
     with parsing(file):
         document = read_document(file, _KIND, _VERSION)

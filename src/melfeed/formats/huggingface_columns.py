@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from melfeed.corpus.arrays import LazyArrays
-from melfeed.corpus.audio import AudioFiles, Span
+from melfeed.corpus.audio import AudioFiles
 from melfeed.corpus.columns import Texts, digest, file_stamp
 from melfeed.corpus.padding import Array, Integers
 from melfeed.errors import DataError, OptionError, listing, unknown_choice
 from melfeed.formats.huggingface_parts import Cells, Key
-from melfeed.io.audio import AudioInfo, Sound, audio_info, read_audio
 from melfeed.io.paths import PathResolver
 
 # For each field, its usual names in order of preference. Two of one rank are ambiguous.
@@ -108,12 +107,15 @@ class CellArrays(LazyArrays):
 class CellAudio(AudioFiles):
     """Sound files that are embedded in the column `key`, or else lie at `paths`, which are sought `near` their part."""
 
+    _embedded = True
+
     def __init__(
         self, ids: Texts, places: Places, key: Key | None, paths: Texts, near: Mapping[Path, PathResolver]
     ) -> None:
         super().__init__(ids, self._file)
         self._places, self._key, self._paths, self._near = places, key, paths, near
-        self._headers = np.zeros((len(ids), 3), np.int64)  # kept, since a header costs as much as its whole file
+        if key is not None:  # its paths, if it has any, are only names
+            self.remote = False
 
     def part(self, rows: Integers) -> "CellAudio":
         places = self._places.part(rows, self._key)
@@ -131,27 +133,10 @@ class CellAudio(AudioFiles):
             return data, f"{part.path}, row {inner}"
         return self._file(row), None
 
-    def _whole(self, row: int) -> str | bytes:
-        return self._source(row)[0]
-
-    def sound(self, row: int, span: Span | None = None) -> Sound:
-        place, name = self._source(row)
-        source = self._remote(place)
-        if span is None:
-            return read_audio(source, name=name)
-        length, rate, _ = self._info(row)
-        return read_audio(source, name=name, start=round(span[0] * rate), stop=min(round(span[1] * rate), length))
-
     def stamp(self, row: int) -> int:
         """Embedded audio is known by its bytes, so that work on it is kept when its shard is written again."""
         try:
-            source = self._whole(row)
+            source = self._source(row)[0]
         except DataError:  # it is reported when the audio is read
             return 0
         return digest(source) if isinstance(source, bytes) else file_stamp(source)
-
-    def _info(self, row: int) -> AudioInfo:
-        if not self._headers[row].all():
-            source, name = self._source(row)
-            self._headers[row] = audio_info(self._remote(source), name=name)
-        return AudioInfo(*self._headers[row].tolist())

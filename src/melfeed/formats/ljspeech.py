@@ -19,7 +19,7 @@ from melfeed.formats.problems import Problems
 from melfeed.formats.sniffing import first_line
 from melfeed.io.lines import read_lines
 from melfeed.io.paths import PathResolver
-from melfeed.io.urls import exists
+from melfeed.io.urls import SECRETS, exists
 
 LOOKS_LIKE = "metadata.csv, or another list with lines of id|text"
 
@@ -124,9 +124,10 @@ def _guessed(file: Path, lines: list[Line], width: int) -> list[str]:
 
 def _ids(names: list[str], same_file: Callable[[int, int], None], paths: PathResolver) -> list[str]:
     """A file's stem is its id, unless that would not tell two folders' files apart."""
-    files = [name.lower().endswith(_SUFFIXES) for name in names]
+    bare = [re.sub(SECRETS, r"\1\2", name) if "://" in name else name for name in names]
+    files = [name.lower().endswith(_SUFFIXES) for name in bare]
     whole = [
-        name.rpartition(".")[0].replace("\\", "/") if file else name for name, file in zip(names, files, strict=True)
+        name.rpartition(".")[0].replace("\\", "/") if file else name for name, file in zip(bare, files, strict=True)
     ]
     stems = [path.rpartition("/")[2] if file else path for path, file in zip(whole, files, strict=True)]
     if len(set(stems)) == len(set(whole)):
@@ -147,7 +148,7 @@ class _Finder:
 
     def __call__(self, row: int) -> str:
         name = self.names.get(row)
-        if name.lower().endswith(_SUFFIXES):
+        if name.lower().endswith(_SUFFIXES) or "://" in name:
             return self.paths.resolve(name)
         if exists(usual := self.paths.likeliest(name + _SUFFIXES[0])):
             return usual

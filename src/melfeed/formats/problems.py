@@ -5,6 +5,7 @@ from pathlib import Path
 
 from melfeed.corpus.findings import MALFORMED, Finding
 from melfeed.errors import DataError
+from melfeed.options import shown
 
 _SHOWN = 5
 
@@ -18,7 +19,7 @@ class Problems:
 
     def add(self, file: Path, line: int | None, message: str, utterance: str = "", rule: str = MALFORMED) -> None:
         """Note a problem. `message` gives the value found and the remedy."""
-        self.findings.append(Finding(utterance, rule, message, "error", str(file), line))
+        self.findings.append(Finding(shown(utterance), rule, shown(message), "error", str(file), line))
 
     def is_new(self, file: Path, line: int | None, utterance: str) -> bool:
         """Whether this is the file's first mention of an id. A second, or an empty id, is noted as a problem."""

@@ -20,6 +20,7 @@ from melfeed.formats.gathering import TEXT, Arrow, Block, as_text, gathered, is_
 from melfeed.formats.namesakes import namesakes
 from melfeed.formats.problems import Problems
 from melfeed.io.paths import PathResolver
+from melfeed.io.urls import SECRETS
 
 _NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 # Only what a program writes for a number, so that a name such as 007 stays a name.
@@ -122,8 +123,8 @@ class Sheet:
         """Ids from the column `id`, or else each file's stem, with its folders, suffix or start where needed."""
         if "id" in self.columns:
             return self.identify(self.texts("id"))
-        if len(paths) and (paths[0].as_py() or "").startswith("http"):  # a signed query is no part of a name
-            paths = pc.replace_substring_regex(paths, r"^(https?://)(?:[^/]*@)?([^?]*).*", r"\1\2")
+        if pc.any(pc.match_substring(paths, "://")).as_py():
+            paths = pc.replace_substring_regex(paths, SECRETS, r"\1\2")
         ids = mapped(partial(pc.replace_substring_regex, pattern=r"^.*[/\\]|\.\w{1,5}$", replacement=""), paths)
         if shared := len(repeats(ids)[0]):
             if shared > (same_files := len(repeats(paths)[0])):

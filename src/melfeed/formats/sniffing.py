@@ -22,6 +22,8 @@ _GLANCE = 200  # entries of a folder, and folders in all
 
 def head(path: Path) -> str:
     """The start of a file, read so leniently that ASCII shows through any encoding. Empty if there is no such file."""
+    if isinstance(path, Url) and not path.is_file():  # which a listing tells with no request
+        return ""
     try:
         with open_text(path, "utf-8-sig", "ignore") as file:
             return file.read(_CHARACTERS).replace("\0", "").lstrip()

@@ -20,6 +20,7 @@ from melfeed.options import is_url, shown, whole
 Source = StrPath | bytes | Remote
 
 _SMALL_BYTES = 8 * 2**20
+_PASSED_AT_ONCE = 2**18
 _FULL_SCALE = 32768
 _MOST_OVERSHOOT = 16.0  # lossy codecs and mixes pass 1 a little; beyond this the file is on another scale
 _SAMPLES_PER_BYTE = 64  # more than speech codecs reach, so one read is enough, yet a bound on a wrong header
@@ -60,7 +61,7 @@ def read_audio(
     a float or lossy file has beyond full scale are kept as float32 and saturate as int16.
 
     `start` and `stop` pick a part, in samples, which must lie within the recording. Of a wav or FLAC file, only
-    that part is read.
+    that part is read; a lossy one is decoded up to the part's end.
 
     >>> path = getfixture("tmp_path") / "clip.wav"
     >>> soundfile.write(path, [0.5, -0.25], 16000, subtype="FLOAT")
@@ -182,12 +183,19 @@ class _Decoder(soundfile.SoundFile):  # type: ignore[misc]
 def _decode_part(decoder: Any, recording: _Recording, dtype: str, start: int, stop: int | None) -> NDArray[Any]:
     if not start and stop is None:
         return _decode(decoder, recording, dtype, decoder.frames)
+    length = _part_length(recording.name, decoder.frames, start, stop)
     if decoder.subtype.startswith(_SEEKS_EXACTLY) and decoder.frames < _UNKNOWN_LENGTH:
-        length = _part_length(recording.name, decoder.frames, start, stop)
         decoder.seek(start)
         return _decode(decoder, recording, dtype, length)
-    samples = _decode(decoder, recording, dtype, decoder.frames)
-    return samples[start : start + _part_length(recording.name, len(samples), start, stop)].copy()
+    passed = 0  # a block at a time, since hours may come before the part
+    while passed < start and (count := len(decoder.read(min(start - passed, _PASSED_AT_ONCE), "float32"))):
+        passed += count
+    if passed < start:
+        raise _too_few(recording.name, passed, start, stop)
+    samples = _decode(decoder, recording, dtype, length)
+    if stop and len(samples) < length:
+        raise _too_few(recording.name, start + len(samples), start, stop)
+    return samples
 
 
 def _decode(decoder: Any, recording: _Recording, dtype: str, wanted: int) -> NDArray[Any]:
@@ -201,7 +209,7 @@ def _decode(decoder: Any, recording: _Recording, dtype: str, wanted: int) -> NDA
             break
         blocks.append(block)
         length += len(block)
-    if length < wanted < _UNKNOWN_LENGTH and decoder.format != "MP3":
+    if length < wanted and decoder.frames < _UNKNOWN_LENGTH and decoder.format != "MP3":
         raise cut_short(recording.name, wanted, length, "samples")
     if not length:
         raise _no_samples(recording.name)
@@ -221,10 +229,12 @@ def _decode(decoder: Any, recording: _Recording, dtype: str, wanted: int) -> NDA
 
 def _part_length(name: str, length: int, start: int, stop: int | None) -> int:
     if start >= length or (stop or 0) > length:
-        raise DataError(
-            f"{name}: it has {length:,} samples, too few for start={start}, stop={stop}. Correct the times."
-        )
+        raise _too_few(name, length, start, stop)
     return (stop or length) - start
+
+
+def _too_few(name: str, length: int, start: int, stop: int | None) -> DataError:
+    return DataError(f"{name}: it has {length:,} samples, too few for start={start}, stop={stop}. Correct the times.")
 
 
 def _plain_length(wav: WavLayout, name: str) -> int:

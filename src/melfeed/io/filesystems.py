@@ -38,7 +38,9 @@ def filesystem(url: str) -> Any:
     if protocol not in PROTOCOLS or "::" in url:
         schemes = ", ".join(f"{name}://" for name in PROTOCOLS)
         raise DataError(f"{shown(url)}: this kind of URL is not read. Use a local path, or one of {schemes} with no ::")
-    key = (os.getpid(), protocol, rest.partition("/")[0])
+    key = (os.getpid(), protocol, host := rest.partition("/")[0])
+    if re.search(":.*@", host) and not protocol.startswith("http"):
+        raise StorageError(f"{shown(url)}: credentials are not taken from a URL. Set the provider's own configuration.")
     return _connected.get(key) or _connected.setdefault(key, _connect(url, protocol))
 
 

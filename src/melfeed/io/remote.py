@@ -75,11 +75,6 @@ def sizes(url: str) -> dict[str, int]:
     return {name: entry.st_size for name, entry in entries(url)}
 
 
-def walk(url: str) -> list[str]:
-    """The relative paths of all objects below a prefix, sorted."""
-    return sorted(name for name, _ in entries(url, deep=True))
-
-
 def entries(url: str, *, deep: bool = False) -> Iterator[tuple[str, Entry]]:
     """Each name directly under a prefix or, with `deep`, each object below it."""
     token = None

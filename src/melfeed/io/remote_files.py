@@ -17,7 +17,7 @@ from melfeed.io.urls import Listings, Url
 T = TypeVar("T")
 
 HEAD = 32 << 10  # bytes that hold nearly any header
-SMALL = 16 << 20  # an object up to this size is fetched whole once more than its head is wanted
+SMALL = 4 << 20  # an object up to this size is fetched whole once more than its head is wanted
 _KEPT = 4
 
 

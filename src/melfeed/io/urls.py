@@ -14,6 +14,8 @@ from melfeed.io.remote import is_url, shown
 
 Listing = dict[str, Entry]
 
+SECRETS = r"^(\w+://)(?:[^/]*@)?([^?]*).*"  # its two groups are a URL with no password and no signed query, for an id
+
 
 class Listings:
     """What is known of remote folders. None stands for one that may not, or cannot, be listed."""
@@ -27,8 +29,15 @@ class Listings:
 
     def add_tree(self, top: "Url") -> None:
         """List all that is below a folder at once, which takes a request for each thousand objects."""
+        if top.startswith("http"):
+            return
         folders: dict[str, Listing] = {"": {}}
-        for path, entry in remote.entries(top, deep=True):
+        try:
+            found = list(remote.entries(top, deep=True))
+        except remote.Refused:
+            self._folders[top] = None
+            return
+        for path, entry in found:
             while True:
                 above, _, name = path.rpartition("/")
                 known = above in folders
@@ -39,6 +48,8 @@ class Listings:
         self._folders |= {top + f"/{path}" * bool(path): listing for path, listing in folders.items()}
 
     def of(self, folder: "Url") -> Listing | None:
+        if self._alone.get(folder) not in (None, FOLDER):  # it is a file
+            return {}
         if folder.startswith("http"):
             return None
         if folder not in self._folders:
@@ -79,6 +90,9 @@ class Url(str):
 
     def __str__(self) -> str:
         return shown(self)
+
+    def __repr__(self) -> str:
+        return repr(shown(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Url, (str.__str__(self),)
@@ -135,6 +149,9 @@ class Url(str):
         if (entry := FOLDER if self.is_dir() else Listings.current.entry(self)) is None:
             raise FileNotFoundError(0, "No such file or directory", str(self))
         return entry
+
+    def can_be_listed(self) -> bool:
+        return Listings.current.of(self) is not None
 
     def is_dir(self) -> bool:
         return bool(Listings.current.of(self))

@@ -55,6 +55,16 @@ def test_a_block_larger_than_the_cache(lead):
     assert np.array_equal(found, by_numpy(rows, lead, lead + len(rows[0]), 1))
 
 
+@pytest.mark.parametrize("size", [80, 100, 513])
+def test_normalising_a_block_larger_than_the_cache_at_any_alignment(size):
+    rng = np.random.default_rng(size)
+    mean, deviation = rng.uniform(0.5, 3, (2, size)).astype(np.float32)
+    rows = [rng.normal(size=(n, size)).astype(np.float32) for n in (3001, 0, 1, 21, 1000)]
+    found = pad(spans_of(rows), lead=1, scaling=Statistics(mean, deviation).tiled, allocate=dirty)
+    assert found.nbytes > 2**22
+    assert np.array_equal(found, by_numpy([(row - mean) / deviation for row in rows], 1, 3002, 1))
+
+
 def test_a_block_too_short_is_refused_before_the_kernel_runs():
     with pytest.raises(ValueError, match="cannot hold"):
         pad(spans_of([np.zeros(5)]), length=4)

@@ -19,8 +19,12 @@ Floats = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
 
 _LINE = 64  # bytes in a line of the processor's cache
+_QUARTER = 16  # the least alignment at which a line can be written past the cache
+_FLOATS = ir.VectorType(ir.FloatType(), _LINE // 4).as_pointer()
 _AHEAD = 4096  # the processor's own read-ahead stops at the end of each page of a mapped file
-_UNCACHED = 16 << 20  # a block above this would not stay in the cache, so it is faster written past it
+# Larger blocks would not stay in the cache, so are faster written past it. For normalised ones that pays sooner, since
+# ordinary stores read each line first, and memcpy's do not.
+_UNCACHED, _UNCACHED_NORMALISED = 16 << 20, 4 << 20
 
 
 def _pointer_type(context: Any, address: Any) -> Any:
@@ -48,22 +52,29 @@ def _prefetch_type(context: Any, address: Any) -> Any:
     return types.void(types.int64), generate
 
 
-def _normalize_line_type(context: Any, target: Any, source: Any, mean: Any, deviation: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        line = ir.VectorType(ir.FloatType(), _LINE // 4).as_pointer()
-        target, *inputs = (builder.inttoptr(address, line) for address in arguments)
-        values, mean, deviation = (builder.load(pointer, align=1) for pointer in inputs)
-        builder.store(builder.fdiv(builder.fsub(values, mean), deviation), target, align=1)
+def _store_past_cache(builder: Any, line: Any, target: Any, alignment: int) -> None:
+    store = builder.store(line, target, align=alignment)
+    store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
 
-    return types.void(types.int64, types.int64, types.int64, types.int64), generate
+
+def _normalize_line_type(context: Any, target: Any, source: Any, mean: Any, deviation: Any, streaming: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target, *inputs = (builder.inttoptr(address, _FLOATS) for address in arguments[:4])
+        values, mean, deviation = (builder.load(pointer, align=1) for pointer in inputs)
+        line = builder.fdiv(builder.fsub(values, mean), deviation)
+        with builder.if_else(arguments[4]) as (streaming, otherwise):
+            with streaming:
+                _store_past_cache(builder, line, target, _QUARTER)
+            with otherwise:
+                builder.store(line, target, align=1)
+
+    return types.void(*[types.int64] * 4, types.boolean), generate
 
 
 def _stream_line_type(context: Any, target: Any, source: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        line = ir.VectorType(ir.IntType(64), _LINE // 8).as_pointer()
-        target, source = (builder.inttoptr(address, line) for address in arguments)
-        store = builder.store(builder.load(source, align=1), target, align=_LINE)
-        store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+        target, source = (builder.inttoptr(address, _FLOATS) for address in arguments)
+        _store_past_cache(builder, builder.load(source, align=1), target, _LINE)
 
     return types.void(types.int64, types.int64), generate
 
@@ -118,22 +129,25 @@ def _stream(target: Any, source: int, size: int) -> None:
     for at in range(start, end, _LINE):
         _stream_line(target + at, source + at)
     memcpy(target + end, source + end, size - end)
-    _fence()
 
 
 @kernel(inline="always")
-def _move(target: Any, source: int, size: int, scaling: Floats) -> None:
+def _move(target: Any, source: int, size: int, scaling: Floats, streaming: bool) -> None:
     """Copy `size` bytes, or with `scaling` (means and deviations, tiled) normalise them as float32."""
     tile = scaling.shape[1]
     if tile == 0:
-        memcpy(target, source, size)
+        if streaming:
+            _stream(target, source, size)
+        else:
+            memcpy(target, source, size)
         return
     mean, deviation = scaling[0], scaling[1]
-    lines = size - size % _LINE
+    lines, aligned = size - size % _LINE, streaming and target % _QUARTER == 0
     for start in range(0, lines, 4 * tile):
         for at in range(0, min(4 * tile, lines - start), _LINE):
-            prefetch(source + start + at + _AHEAD)
-            _normalize_line(target + start + at, source + start + at, mean.ctypes.data + at, deviation.ctypes.data + at)
+            to, origin = target + start + at, source + start + at
+            prefetch(origin + _AHEAD)
+            _normalize_line(to, origin, mean.ctypes.data + at, deviation.ctypes.data + at, aligned)
     values, out = carray(pointer(source), size // 4, np.float32), carray(pointer(target), size // 4, np.float32)
     for k in range(lines // 4, size // 4):
         out[k] = (values[k] - mean[k % tile]) / deviation[k % tile]
@@ -148,7 +162,7 @@ def fill(
     Items are `width` bytes. With `zero`, what lies around them is cleared.
     """
     first = (lead + step - 1) // step
-    streaming = out.size > _UNCACHED and step == 1 and scaling.shape[1] == 0
+    streaming = step == 1 and out.size > (_UNCACHED_NORMALISED if scaling.shape[1] else _UNCACHED)
     for i in range(len(addresses)):
         row = out[i]
         end = max(first, (lead + lengths[i] + step - 1) // step)
@@ -157,16 +171,15 @@ def fill(
         if np.int64(target) == source:  # it was read to here
             runs = 0
         for run in range(runs):
-            if streaming:
-                _stream(np.int64(target), source, size)
-            else:
-                _move(np.int64(target) + run * width, source + run * step * width, size, scaling)
+            _move(np.int64(target) + run * width, source + run * step * width, size, scaling, streaming)
         if zero:
             head, tail = row[: first * width], row[end * width :]
             for k in range(len(head)):
                 head[k] = 0
             for k in range(len(tail)):
                 tail[k] = 0
+    if streaming:
+        _fence()
 
 
 @kernel(nogil=False)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from melfeed.corpus.arrays import LazyArrays
-from melfeed.corpus.columns import Texts
+from melfeed.corpus.columns import Texts, digest, file_stamp
 from melfeed.corpus.padding import Allocate, Array, Integers, Spans, spans_in
 from melfeed.errors import DataError
 from melfeed.io.arrays import ArrayReader
@@ -85,6 +85,10 @@ class References:
     def length(self, row: int) -> int:
         return self.shape(row)[0]
 
+    def stamp(self, row: int) -> int:
+        reader, filetype, location = self._place(row)
+        return digest(repr((file_stamp(reader.path(filetype, location)), filetype, location)).encode())
+
     def rate(self, row: int) -> int:
         reader, filetype, location = self._place(row)
         return reader.rate(filetype, location)
@@ -108,6 +112,9 @@ class FileArrays(LazyArrays):
     ) -> None:
         super().__init__(name, ids, references.read, references.length if lengths is None else lengths)
         self._references = references
+
+    def stamp(self, row: int) -> int:
+        return self._references.stamp(row)
 
     def part(self, rows: Integers) -> "FileArrays":
         lengths = None if self._measure == self._references.length else self._lengths_of(rows)

@@ -105,6 +105,14 @@ class ArrayReader:
         """The lengths of many npy files, with -1 for each that must be left to `shape`."""
         return [run.shape[0] if run and run.shape else -1 for run in self._npy_runs(locations)[1]]
 
+    def path(self, filetype: str, location: str) -> str:
+        """The file that holds the array."""
+        if filetype in ("mat", "vec", "scp"):
+            location = self._kaldi(filetype, location)[0]
+        elif filetype not in ("npy", "sound"):
+            location = split_key(location)[0]
+        return self.paths.resolve(location)
+
     def rate(self, filetype: str, location: str) -> int:
         """The sample rate of a sound or sound.hdf5 location."""
         return self._sound(audio_info, filetype, location).rate

@@ -13,7 +13,8 @@ from melfeed.corpus.table import Table
 from melfeed.errors import OptionError, listing
 from melfeed.formats.problems import Problems
 from melfeed.io.files import StrPath
-from melfeed.options import as_path, between, whole
+from melfeed.io.urls import place_of
+from melfeed.options import between, whole
 from melfeed.preparation.alignments import Alignments
 from melfeed.preparation.job import PHONES, SINGING, SPECTRA, TRACKS
 from melfeed.preparation.reporting import progress_bar
@@ -73,7 +74,7 @@ def checked(
     """`check`, for callers that go on to show the corpus."""
     aligned = None
     if alignments is not None:
-        aligned = Alignments(as_path("alignments", alignments), tier, between("max_mismatch", max_mismatch, 0))
+        aligned = Alignments(place_of("alignments", alignments), tier, between("max_mismatch", max_mismatch, 0))
     elif tier is not None:
         raise OptionError(f"tier={tier!r} names a tier of the alignments. Give alignments= (--alignments) too.")
     settings = Settings(

@@ -203,6 +203,24 @@ def test_it_never_writes_into_the_source_or_over_other_files(folder):
 
 
 @pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("metadata.csv", "c000|Clip."),
+        ("wav.scp", "c000 wavs/c000.wav"),
+        ("train.json", '{"audio_filepath": "wavs/c000.wav", "duration": 0.5, "text": "clip"}'),
+    ],
+)
+def test_a_store_may_lie_beside_a_manifest_but_not_replace_it(folder, name, line):
+    (manifest := folder / "corpus" / name).write_text(line + "\n")
+    assert len(mf.prepare(mf.open(manifest), folder / "corpus" / "store", quiet=True)) == 1
+    before = snapshot(folder)
+    for place in (manifest, manifest.parent, manifest.parent / "wavs"):
+        with pytest.raises(mf.MelfeedError, match=r"inside the source|not a store"):
+            mf.prepare(mf.open(manifest), place, quiet=True)
+    assert snapshot(folder) == before
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"alignments": None}, "needs durations, pitch, energy.*alignments="),

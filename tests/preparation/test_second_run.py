@@ -1,5 +1,6 @@
 import io
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -8,7 +9,9 @@ from samples import RATE, aligned_items, assert_same, snapshot, tone, write_reco
 
 import melfeed as mf
 from melfeed.corpus.store import field_writer
+from melfeed.io.arrays import ArrayReader
 from melfeed.preparation import tasks
+from melfeed.preparation.alignments import Alignments
 
 
 @pytest.fixture
@@ -227,6 +230,40 @@ def test_segments_keep_their_recordings_split_and_limit(folder):
     held_out = prepared(folder, splits={"val": 3}).split("val").ids
     prepared(folder, max_seconds=0.35)
     assert prepared(folder).split("val").ids == [f"{name}_00{k}" for name in held_out for k in (0, 1)]
+
+
+def test_cuts_are_found_again_only_for_what_changed(folder, monkeypatch):
+    pause = [(0, 0.2, "b"), (0.2, 0.3, "sp"), (0.3, 0.5, "c")]
+    for number in range(20):
+        write_textgrid(folder / "grids" / f"c{number:03d}.TextGrid", pause)
+    first, read, reading = snapshot(prepared(folder, max_seconds=0.4).table.source), [], Alignments.read
+    monkeypatch.setattr(Alignments, "read", lambda self, name, *rest: read.append(name) or reading(self, name, *rest))
+    prepared(folder)
+    assert read == []
+    assert snapshot(folder / "store") == first
+    write_textgrid(folder / "grids" / "c004.TextGrid", [(0, 0.1, "b"), (0.1, 0.2, "sp"), (0.2, 0.5, "c")])
+    store = prepared(folder)
+    assert set(read) == {"c004"}
+    assert_as_fresh(folder, store, max_seconds=0.4)
+    assert prepared(folder, max_seconds=1, refit=True).ids == [f"c{number:03d}" for number in range(20)]
+
+
+@pytest.mark.parametrize("format", ["kaldi", "paddlespeech"])
+def test_arrays_in_files_are_read_once_and_again_only_if_changed(tmp_path, monkeypatch, format):
+    mf.export(mf.from_items(aligned_items(bins=80)), tmp_path / "corpus", format=format)
+    read, reading = [], ArrayReader.read
+    monkeypatch.setattr(ArrayReader, "read", lambda self, *place: read.append(place) or reading(self, *place))
+    for is_first in (True, False):
+        corpus = mf.open(tmp_path / "corpus")
+        read.clear()
+        mf.prepare(corpus, tmp_path / "store", quiet=True)
+        assert len(read) == len(set(read))
+        assert bool(read) == is_first
+    shutil.rmtree(tmp_path / "corpus")
+    mf.export(mf.from_items(items := list(aligned_items(bins=80, seed=1))), tmp_path / "corpus", format=format)
+    store = mf.prepare(mf.open(tmp_path / "corpus"), tmp_path / "store", quiet=True)
+    for item in items:
+        np.testing.assert_array_equal(store[item["id"]]["mel"], item["mel"])
 
 
 def test_a_store_gains_or_drops_a_field_and_nothing_else_changes(folder):

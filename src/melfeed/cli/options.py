@@ -1,6 +1,5 @@
 """What several commands share: arguments, and safe printing."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -31,7 +30,7 @@ Root = Annotated[str | None, option("Where the files that the manifest names are
 Columns = Annotated[str | None, option("The columns of a list, such as id,speaker,text.", "NAMES")]
 Encoding = Annotated[str | None, option("The manifest's encoding. Default: utf-8.", "NAME")]
 Recipe = Annotated[str | None, option("The model that it is for, such as fastspeech2, vits or asr.", "NAME")]
-Alignments = Annotated[Path | None, option("A folder of TextGrids or HTS labels, or a CTM file.", "DIR")]
+Alignments = Annotated[str | None, option("A folder of TextGrids or HTS labels, or a CTM file.", "DIR")]
 Tier = Annotated[str | None, option("The TextGrids' tier of phones, if it is not obvious.", "NAME")]
 Subsampling = Annotated[int | None, option("By how much a CTC model shortens its input, such as 4.", "N")]
 MaxMismatch = Annotated[float, option("How far an alignment's end may be off. Default: 3.", "FRAMES")]

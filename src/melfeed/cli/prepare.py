@@ -45,13 +45,15 @@ def _cluster(scheduler: str | None) -> Iterator[Executor | None]:
     try:
         from distributed import Client
     except ImportError:
-        raise OptionError("--scheduler needs Dask. Install melfeed with its extra: pip install '.[dask]'") from None
+        raise OptionError("--scheduler needs Dask. Run: pip install 'melfeed[dask]'") from None
     try:
         client = Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:
         raise StorageError(f"--scheduler {scheduler}: {error}. Give the address that the scheduler printed.") from None
     with client:
-        yield client.get_executor()
+        if not client.nthreads():
+            print(f"Waiting for workers to join {scheduler}.", file=sys.stderr)
+        yield client.get_executor(pure=False)
 
 
 def prepare(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 from melfeed import plugins
 from melfeed.corpus.corpus import Corpus
@@ -33,8 +33,8 @@ from melfeed.formats import (
 from melfeed.formats.problems import Problems
 from melfeed.io.remote import Refused
 from melfeed.io.remote_files import opening
-from melfeed.io.urls import Listings, Url
-from melfeed.options import as_path, check_keywords, is_url
+from melfeed.io.urls import Listings, Url, place_of
+from melfeed.options import check_keywords, is_url
 
 _GROUP = "melfeed.formats"
 
@@ -114,11 +114,11 @@ def read(
             "storage_options is not taken, so that workers need nothing sent to them. Set the provider's own "
             "configuration or fsspec's, such as AWS_PROFILE, AWS_ENDPOINT_URL or FSSPEC_S3_ANON=true."
         )
-    home, problems = None if root is None else _place("root", root), Problems()
+    home, problems = None if root is None else place_of("root", root), Problems()
     if format in (None, "huggingface") and huggingface.is_dataset(path):
         check_keywords("Dataset", huggingface.read_dataset, options)
         return Corpus(huggingface.read_dataset(path, home, problems, **options)), problems
-    place = _place("path", path)
+    place = place_of("path", path)
     try:
         if isinstance(place, Url):
             if format in (None, "store") and _is_remote_store(place):  # before any listing
@@ -140,11 +140,6 @@ def read(
         return found if isinstance(found, Corpus) else Corpus(found), problems
     except OSError as error:
         raise DataError(f"{error.filename or place}: {error.strerror or error}. Check the path.") from None
-
-
-def _place(name: str, value: object) -> Path:
-    """A Url stands in for a Path in the layouts that can be read from one."""
-    return cast(Path, Url(value.rstrip("/"))) if is_url(value) else as_path(name, value)
 
 
 def _is_remote_store(url: Url) -> bool:

@@ -5,12 +5,13 @@ import posixpath
 import threading
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
-from typing import Any
+from pathlib import Path, PurePosixPath
+from typing import Any, cast
 
 from melfeed.io import remote
 from melfeed.io.filesystems import FOLDER, Entry
 from melfeed.io.remote import is_url, shown
+from melfeed.options import as_path
 
 Listing = dict[str, Entry]
 
@@ -180,6 +181,11 @@ class Url(str):
         yield self, inner, [name for name, entry in listing.items() if entry != FOLDER]
         for name in inner:
             yield from (self / name).walk()
+
+
+def place_of(name: str, value: object) -> Path:
+    """The path that an argument gives, or a Url that stands in for one."""
+    return cast(Path, Url(value.rstrip("/"))) if is_url(value) else as_path(name, value)
 
 
 def exists(path: str) -> bool:

@@ -15,7 +15,8 @@ from melfeed.corpus.store.folder import folder_at
 from melfeed.corpus.store.writer import write_store
 from melfeed.errors import OptionError
 from melfeed.features.presets import Preset
-from melfeed.options import as_path, between, is_inside, whole
+from melfeed.io.urls import place_of
+from melfeed.options import between, is_inside, whole
 from melfeed.preparation.alignments import Alignments
 from melfeed.preparation.committing import commit, require_same_store
 from melfeed.preparation.designing import job_for
@@ -28,7 +29,6 @@ from melfeed.preparation.splits import checked_splits
 from melfeed.recipes import Recipe
 from melfeed.recipes import recipe as find_recipe
 from melfeed.spreading import on_executor, on_threads
-from melfeed.threads import core_count
 
 StrPath = str | PathLike[str]
 
@@ -80,11 +80,11 @@ def prepare(
     started, folder = time.perf_counter(), folder_at(path)
     if not len(as_corpus(corpus)):
         raise OptionError("the corpus has no utterances, so there is nothing to prepare.")
-    workers = core_count() if threads is None else whole("threads", threads, 0)
+    threads = None if threads is None else whole("threads", threads, 0)
     spread = None if executor is None else on_executor(executor)
     max_rejected, chosen = between("max_rejected", max_rejected, 0, 1), None if recipe is None else find_recipe(recipe)
     given = frontend if frontend is None or isinstance(frontend, Frontend) else Frontend.load(frontend)
-    labels = None if alignments is None else as_path("alignments", alignments)
+    labels = None if alignments is None else place_of("alignments", alignments)
     if tier is not None and labels is None:
         raise OptionError(f"tier={tier!r} names a tier of the alignments. Give alignments= too.")
     _require_outside(folder.place, corpus.table.source, labels)
@@ -120,6 +120,8 @@ def prepare(
             fixed=given is not None,
             stored=previous.fields.keys() if previous else set(),
             remembered=options,
+            cuts=earlier.work.get("cuts"),
+            threads=threads,
         )
         job = job_for(corpus, request)
         if given:
@@ -129,8 +131,8 @@ def prepare(
         if previous:
             require_same_store(job, earlier, options["splits"].keys() - earlier.options.get("splits", {}).keys(), prune)
         with progress_bar(len(job.rows), output) as advance:
-            outcome = Run(job, writer, earlier, workers, spread).write(max_rejected, advance)
-        finishing = spread or on_threads(workers)
+            outcome = Run(job, writer, earlier, request.readers(job.remote), spread).write(max_rejected, advance)
+        finishing = spread or on_threads(request.readers(False))
         store = Corpus(commit(job, writer, outcome, request, earlier if previous else None, finishing))
     if output is not None:
         seconds = time.perf_counter() - started

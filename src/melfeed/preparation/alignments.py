@@ -16,6 +16,7 @@ from melfeed.features.segments import SILENCES
 from melfeed.io.ctm import read_ctm
 from melfeed.io.labels import Labels, read_labels
 from melfeed.io.textgrid import read_intervals
+from melfeed.io.urls import Listings, Url
 
 # A folder is read for the first of these that it has: aligners leave plain-text .lab files beside their TextGrids.
 _SUFFIXES = (".textgrid", ".ctm", ".lab")
@@ -54,8 +55,11 @@ class Alignments:
 
     def __init__(self, path: Path, tier: str | None, tolerance: float) -> None:
         self.path, self._tolerance = path, tolerance
-        self._folder = str(path if path.is_dir() else path.parent)
-        found = _files_under(path) if path.is_dir() else [path.name] * path.exists()
+        if isinstance(path, Url):  # as it is now, with the stamps of all its files
+            Listings.current.add_tree(path)
+        self._is_folder = path.is_dir()
+        self._folder = str.__str__(os.fspath(path if self._is_folder else path.parent))  # a Url prints without secrets
+        found = _files_under(path) if self._is_folder else [path.name] * path.exists()
         suffixes = {name[name.rfind(".") :].lower() for name in found}
         self._suffix = next((suffix for suffix in _SUFFIXES if suffix in suffixes), "")
         if not self._suffix:
@@ -94,7 +98,7 @@ class Alignments:
         )
         if not files:
             name = {".ctm": "lines for it", ".lab": f"{utterance}.lab"}.get(self._suffix, f"{utterance}.TextGrid")
-            found = "has no" if self._suffix == ".ctm" or self.path.is_dir() else "is not"
+            found = "has no" if self._suffix == ".ctm" or self._is_folder else "is not"
             raise DataError(f"{self.path} {found} {name}. Give each utterance an alignment under its id.")
         if len(files) > 1:
             raise DataError(f"{self.path} has several alignments for it: {listing(files)}. Keep one.")
@@ -138,7 +142,7 @@ def _tails(path: str) -> list[str]:
 def _files_under(folder: Path) -> list[str]:
     """Paths from the folder, without hidden files. Links are followed, but never in a circle."""
     files, seen = [], {os.path.realpath(folder)}
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in folder.walk() if isinstance(folder, Url) else os.walk(folder, followlinks=True):
         for name in sorted(folders):
             if name.startswith(".") or (real := os.path.realpath(Path(parent, name))) in seen:
                 folders.remove(name)

@@ -1,13 +1,13 @@
 """The end of a run of `prepare`: splits, the frontend and the manifest."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Set
+from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
 
+from melfeed.checks.comparing import duplicates
 from melfeed.corpus.columns import Texts
-from melfeed.corpus.corpus import TRAIN
+from melfeed.corpus.corpus import TRAIN, Corpus
 from melfeed.corpus.fields import Field
 from melfeed.corpus.padding import Integers
 from melfeed.corpus.store.assembling import assemble
@@ -70,7 +70,8 @@ def commit(
     statistics = statistics_of(job, writer.folder, arrays, is_train, kept, spread)
     frontend, added = fitted(job, statistics, values.get("speaker"), kept, request.fixed)
     notes = [*job.notes, *outcome.notes(names), *renewed, *added, *missed_sizes(list(by_recording.values()), sizes)]
-    notes += _leaks(names, splits, is_train, outcome.fingerprints[outcome.is_written])
+    if isinstance(split_column := values.get("split"), Texts):
+        notes += _leaks(ids, split_column, outcome.fingerprints[outcome.is_written])
     if gone := earlier and sorted(earlier.rows.keys() - names - {finding.id for finding in outcome.left_out}):
         notes.append(f"{len(gone):,} no longer in the corpus, and so no longer in the store: {listing(gone)}")
     memory = {"options": {**request.remembered, **job.remembered}, "absent": absent}
@@ -78,13 +79,10 @@ def commit(
     return writer.commit(ids, {**values, **arrays}, fields, frontend, left_out, notes, outcome.work(), memory)
 
 
-def _leaks(ids: list[str], splits: list[str], is_train: NDArray[np.bool_], fingerprints: Integers) -> list[str]:
+def _leaks(ids: Texts, splits: Texts, fingerprints: Integers) -> list[str]:
     """A note on held-out utterances whose audio is also in another split."""
-    homes: dict[int, set[str]] = defaultdict(set)
-    held_out = np.flatnonzero(~is_train & (fingerprints != 0))
-    for row in np.flatnonzero(np.isin(fingerprints, fingerprints[held_out])).tolist():
-        homes[fingerprints[row]].add(splits[row])
-    leaked = [ids[row] for row in held_out.tolist() if len(homes[fingerprints[row]]) > 1]
+    found = duplicates(fingerprints, Corpus(Table.of(ids, {"split": splits})))
+    leaked = list(dict.fromkeys(cast(tuple[str], value)[0] for _, code, value in found if code == "E29"))
     return [f"{len(leaked):,} held out despite E29 (the same audio in two splits): {listing(leaked)}"] * bool(leaked)
 
 

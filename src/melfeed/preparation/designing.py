@@ -12,14 +12,15 @@ from melfeed.corpus.fields import FRAME, SAMPLE, Field, array_field
 from melfeed.corpus.store.layout import chosen_storage
 from melfeed.corpus.store.saving import storage_of
 from melfeed.corpus.table import Table
+from melfeed.corpus.waiting import is_remote
 from melfeed.errors import OptionError, listing
 from melfeed.features.presets import Preset, preset
-from melfeed.options import between
+from melfeed.options import between, is_url
 from melfeed.preparation.job import DERIVABLE, SINGING, SPECTRA, TRACKS, Job
 from melfeed.preparation.needs import has_prepared_audio, missing_fields
 from melfeed.preparation.options import AudioPolicy, pitch_policy, track_settings
 from melfeed.preparation.request import Request
-from melfeed.preparation.segmenting import segmented
+from melfeed.preparation.segmenting import Cutter, segmented
 from melfeed.preparation.vocabularies import is_fixed, with_tokens
 from melfeed.recipes import FastSpeech2, Singing, SpeedySpeech
 
@@ -30,7 +31,10 @@ def job_for(corpus: Corpus, request: Request) -> Job:
     table = corpus.table if recipe is None else recipe.view(corpus.table)
     missing, grid = missing_fields(table, request), _grid(table, request)
     max_seconds, max_phones = _limits(request, grid)
-    segments = segmented(table, rows, alignments, grid, max_seconds, max_phones) if alignments and max_seconds else None
+    remote, segments, cuts = is_remote(table) or bool(alignments and is_url(alignments.path)), None, None
+    if alignments and max_seconds:
+        cutter = Cutter(table, alignments, grid.hop_length / grid.rate, max_seconds, max_phones)
+        segments, cuts = segmented(table, rows, cutter.records(rows, request.cuts, request.readers(remote) * remote))
     if segments:
         if request.tokenizer is not None:
             raise OptionError("segments have no text, so their tokens are their phones. Leave tokenizer out.")
@@ -65,6 +69,8 @@ def job_for(corpus: Corpus, request: Request) -> Job:
         alignments=alignments,
         encoder=encoder,
         segments=segments,
+        cuts=cuts,
+        remote=remote,
         max_seconds=max_seconds,
         exact_durations=isinstance(recipe, FastSpeech2 | SpeedySpeech),
         remembered={"fixed_vocabulary": is_fixed(request), "storage": storage, **(limits if alignments else {})},

@@ -9,6 +9,7 @@ import numpy as np
 
 from melfeed.corpus.arrays import Arrays
 from melfeed.corpus.audio import Span
+from melfeed.corpus.columns import Texts
 from melfeed.corpus.fields import FRAME, TOKEN, Field
 from melfeed.corpus.padding import Integers
 from melfeed.corpus.table import Table
@@ -49,6 +50,8 @@ class Job:
     alignments: Alignments | None
     encoder: Encoder | None
     segments: Segments | None
+    cuts: Texts | None  # for each of `rows`, what spares a later run from finding the segments again
+    remote: bool  # whether reading a row waits for a network
     max_seconds: float | None
     exact_durations: bool  # whether the corpus's own must sum to its frames
     remembered: Mapping[str, Any]  # for the next run
@@ -83,6 +86,7 @@ class Job:
             alignments=self.alignments and self.alignments.part(self.recording_ids(rows)),
             encoder=self.encoder and self.encoder.afresh(),
             segments=self.segments and self.segments.part(rows, table),
+            cuts=None,
         )
 
     def recording_ids(self, rows: Integers) -> list[str]:

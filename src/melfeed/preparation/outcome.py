@@ -94,8 +94,9 @@ class Outcome:
         """What a later run needs to know of this one."""
         measures = {"milliseconds": self.milliseconds, "fingerprint": self.fingerprints}
         measures |= {key_column(name): keys for name, keys in zip(self._job.arrays, self._keys.T, strict=True)}
-        notes = Texts.of(self._notes[self.is_written])
-        return {"notes": notes, **{name: values[self.is_written] for name, values in measures.items()}}
+        texts, cuts = {"notes": Texts.of(self._notes[self.is_written])}, self._job.cuts
+        texts |= {"cuts": cuts.subset(np.flatnonzero(self.is_written))} if cuts else {}
+        return {**texts, **{name: values[self.is_written] for name, values in measures.items()}}
 
     def notes(self, ids: list[str]) -> list[str]:
         """What was done to the written rows, which have these ids."""

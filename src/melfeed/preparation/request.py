@@ -4,11 +4,14 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
+from melfeed.corpus.columns import Texts
 from melfeed.corpus.frontend import Frontend
 from melfeed.corpus.store.layout import Storage
+from melfeed.corpus.waiting import thread_count
 from melfeed.features.presets import Preset
 from melfeed.preparation.alignments import Alignments
 from melfeed.recipes import Recipe
+from melfeed.threads import core_count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +40,11 @@ class Request:
     fixed: bool
     stored: Set[str]
     remembered: Mapping[str, Any]
+    cuts: Texts | None  # where the last run cut its recordings
+    threads: int | None
+
+    def readers(self, remote: bool) -> int:
+        return thread_count(core_count(), remote) if self.threads is None else self.threads
 
     @property
     def wants_audio(self) -> bool:

@@ -24,6 +24,7 @@ from melfeed.corpus.store.stored import StoredArrays
 from melfeed.corpus.store.writer import StoreWriter
 from melfeed.errors import DataError
 from melfeed.preparation.job import PHONES, SINGING, Job
+from melfeed.preparation.segmenting import recording_stamp
 from melfeed.threads import ordered_map
 
 _REVISION = 1  # raise it when a derived field would come out differently
@@ -104,9 +105,7 @@ class _Keys:
         job, keys = self._job, {name: stamp(row) for name, stamp in self._copied.items()}
         if job.derived:
             table, parent, span = job.origin(row)
-            column = table.columns["audio"]
-            rate = 0 if hasattr(column, "sound") else table.rate(parent)  # a file's rate is part of the file
-            audio = struct.pack("qddd", column.stamp(parent), rate, *(span or (0, 0)))
+            audio = struct.pack("qddd", *recording_stamp(table, parent), *(span or (0, 0)))
             timing = job.alignments.stamp(table.ids.get(parent)) if job.alignments else keys.get("durations", 0)
             timed = audio + struct.pack("qq", timing, keys.get("tokens", 0))  # own tokens must fit the alignment
             for name, seed in self._seeds.items():

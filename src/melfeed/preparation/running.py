@@ -8,18 +8,18 @@ import numpy as np
 import xxhash
 
 from melfeed.chance import keys_of
-from melfeed.corpus.findings import Finding
+from melfeed.corpus.findings import MISALIGNED, UNREADABLE, Finding
 from melfeed.corpus.padding import Integers
 from melfeed.corpus.store.writer import RECEIPT, StoreWriter
-from melfeed.errors import DataError
+from melfeed.errors import DataError, StorageError
 from melfeed.preparation.job import Job
 from melfeed.preparation.outcome import Outcome
 from melfeed.preparation.reuse import Earlier, keys_of_rows, reusable
 from melfeed.preparation.tasks import NEW, Ready, Receipt, Task, read_receipt
 from melfeed.spreading import Spread
-from melfeed.threads import ordered_map
+from melfeed.threads import core_count, ordered_map
 
-_AHEAD = 16  # utterances for each thread: enough to stay busy while a file is written
+_AHEAD = 16  # utterances for each core: enough to stay busy while a file is written
 _FEWEST_ROWS, _MOST_ROWS, _TASKS = 16, 1024, 32  # a small job is cut into about so many
 _SHOWN = 10
 
@@ -41,10 +41,16 @@ class Run:
         advance(total - len(new))
         runs = list(_cut(job, new))
         tasks = list(map(self._task, runs))
-        ended = [self._receipt(task) is not None for task in tasks]
+        ended = [(left := self._receipt(task)) is not None and not _wrongly_left_out(task, left) for task in tasks]
         with closing(self._receipts([t for t, done in zip(tasks, ended, strict=True) if not done], advance)) as fresh:
             for positions, task, has_ended in zip(runs, tasks, ended, strict=True):
-                outcome.add(positions, (self._receipt(task) or task()) if has_ended else next(fresh))
+                receipt = (self._receipt(task) or task()) if has_ended else next(fresh)
+                if self._spread and not has_ended and (reason := _wrongly_left_out(task, receipt)):
+                    raise StorageError(
+                        f"a worker could not read what this machine can ({reason}). Every worker must see the corpus "
+                        "and the alignments at the same paths. Mend that and run again: finished work is kept."
+                    )
+                outcome.add(positions, receipt)
                 outcome.resumed += len(positions) * has_ended
                 advance(len(positions) * bool(has_ended or self._spread))
                 if len(outcome.left_out) / total > max_rejected or len(outcome.left_out) == total:
@@ -72,8 +78,16 @@ class Run:
 
     def _receipts(self, tasks: Sequence[Task], advance: Advance) -> Generator[Receipt, None, None]:
         if self._spread:
+            self._writer.share()
             return self._spread(task.alone() for task in tasks)
         return _on_threads(tasks, self._threads, advance)
+
+
+def _wrongly_left_out(task: Task, receipt: Receipt) -> str | None:
+    """Why another run or machine left out a row that can be used here and now. Two rows speak for all."""
+    faults = [fault for fault in receipt["left_out"] if fault[1] in (UNREADABLE, MISALIGNED)]
+    usable = (reason for place, _, reason in faults[:1] + faults[1:][-1:] if isinstance(task.derive(place), Ready))
+    return next(usable, None)
 
 
 def _cut(job: Job, positions: Integers) -> Iterator[Integers]:
@@ -101,7 +115,7 @@ def _on_threads(tasks: Sequence[Task], threads: int, advance: Advance) -> Genera
             yield result
 
     items = ((task, place) for task in tasks for place in range(len(task.rows)))
-    with closing(ordered_map(derive, items, threads=threads, ahead=_AHEAD * threads)) as results:
+    with closing(ordered_map(derive, items, threads=threads, ahead=threads + _AHEAD * core_count())) as results:
         for task in tasks:
             yield task.finish(counted(islice(results, len(task.rows))))
 

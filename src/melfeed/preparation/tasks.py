@@ -5,6 +5,7 @@ its receipt instead.
 """
 
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypedDict
 
@@ -18,10 +19,12 @@ from melfeed.corpus.store.folder import Folder
 from melfeed.corpus.store.layout import Layout, encoded
 from melfeed.corpus.store.shards import Shards
 from melfeed.corpus.store.writer import Claim
+from melfeed.corpus.waiting import thread_count
 from melfeed.errors import DataError
 from melfeed.preparation.deriving import Derived, UnusableError, derive
 from melfeed.preparation.job import Job
 from melfeed.preparation.tokens import Encoder
+from melfeed.threads import ordered_map
 
 NEW = -1
 
@@ -60,7 +63,9 @@ class Task:
         return replace(self, job=self.job.part(self.rows), rows=np.arange(len(self.rows)))
 
     def __call__(self) -> Receipt:
-        return self.finish(map(self.derive, range(len(self.rows))))
+        threads = thread_count(1, True) * self.job.remote
+        with closing(ordered_map(self.derive, range(len(self.rows)), threads=threads, ahead=2 * threads)) as results:
+            return self.finish(results)
 
     def derive(self, place: int) -> Ready | DataError:
         """One row's new arrays. Any thread may call it."""

@@ -16,7 +16,7 @@ from melfeed.corpus.documents import replace_file, writing
 from melfeed.corpus.store.cache import Cache
 from melfeed.errors import DataError, OptionError
 from melfeed.io import remote
-from melfeed.options import as_path
+from melfeed.options import as_path, is_url, shown
 
 Entry = dict[str, Any]  # a file's record in the manifest
 LOCK = "melfeed.lock"
@@ -36,7 +36,7 @@ class Folder(ABC):
     place: Path | str
 
     def __str__(self) -> str:
-        return str(self.place)
+        return shown(str(self.place))
 
     def path(self, name: str) -> str:
         return f"{self.place}/{Path(name).name}"  # no name in a manifest leads out of its store
@@ -164,4 +164,4 @@ class RemoteFolder(Folder):
 
 def folder_at(path: object, cache: Cache | None = None) -> Folder:
     """The folder that a caller named, by a path or a URL."""
-    return RemoteFolder(str(path).rstrip("/"), cache) if remote.is_url(path) else LocalFolder(as_path("path", path))
+    return RemoteFolder(str(path).rstrip("/"), cache) if is_url(path) else LocalFolder(as_path("path", path))

@@ -14,6 +14,7 @@ from melfeed.corpus.store.mapped import MappedArrays
 from melfeed.corpus.store.stored import StoredArrays
 from melfeed.corpus.store.writer import write_store
 from melfeed.corpus.table import Table
+from melfeed.corpus.waiting import is_remote, thread_count
 from melfeed.errors import DataError, OptionError
 from melfeed.spreading import on_threads
 from melfeed.threads import core_count, ordered_map
@@ -49,10 +50,12 @@ def save(table: Table, rows: Integers, folder: Folder, storage: Storage) -> Tabl
         except DataError as error:
             raise DataError(error, table.ids.get(row)) from None
 
-    threads = core_count() * (not all(isinstance(c, PackedArrays | MappedArrays) for c in columns.values()))
+    at_hand = all(isinstance(column, PackedArrays | MappedArrays) for column in columns.values())
+    threads = 0 if at_hand else thread_count(core_count(), is_remote(table))
+    ahead = threads + 8 * core_count()
     with write_store(folder) as writer:
         writers, shapes = {name: FieldWriter(folder, name) for name in columns}, dict[str, tuple[int, ...]]()
-        with closing(ordered_map(read, map(int, rows), threads=threads, ahead=8 * threads)) as utterances:
+        with closing(ordered_map(read, map(int, rows), threads=threads, ahead=ahead)) as utterances:
             for place, arrays in enumerate(utterances):
                 utterance = ids.get(place)
                 for name, (layout, values, scale) in arrays.items():

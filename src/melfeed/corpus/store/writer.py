@@ -56,14 +56,19 @@ class StoreWriter:
     `manifest` and `previous` are the store as it was, and `files` the sizes of all that its folder held.
     """
 
-    def __init__(self, claim: Claim, afresh: bool, prune: bool) -> None:
+    def __init__(self, claim: Claim, is_new: bool, afresh: bool, prune: bool) -> None:
         self.claim, self.folder, self._prune = claim, claim.folder, prune
+        self._is_alone, self._is_committing = is_new, False
         self.files = self.folder.sizes()
         self.manifest = read_manifest(self.folder)
         self.previous: Table | None = None
         with suppress(*[DataError] * afresh):
             self.previous = open_store(self.folder, self.manifest) if self.manifest else None
         self.superseded_bytes = 0
+
+    def share(self) -> None:
+        """Note that other processes write files too, and may go on for a while after this one has failed."""
+        self._is_alone = False
 
     def has(self, entry: Entry) -> bool:
         """Whether a file was there, with its recorded size."""
@@ -114,6 +119,7 @@ class StoreWriter:
         superseded = set() if self._prune else (_named(self.folder) & files.keys()) - entries.keys()
         manifest["superseded"], self.superseded_bytes = sorted(superseded), sum(files[name] for name in superseded)
         self.claim.require()
+        self._is_committing = True
         self.folder.write(MANIFEST, document(STORE, STORE_VERSION, manifest, sealed=True))
         store, kept = open_store(self.folder), superseded | entries.keys()
         if self.claim.holds():
@@ -121,18 +127,25 @@ class StoreWriter:
         return store
 
     def abandon(self, error: BaseException) -> None:
-        """Remove what this writer added, but keep finished tasks unless bad input stopped it when little was done."""
+        """Remove what this writer added, but keep finished tasks unless bad input stopped it when little was done.
+
+        A write that was given up may yet arrive. So a manifest's files stay once it is sent, and a new store stays
+        marked as one while any file may be on its way.
+        """
         if not self.claim.holds():
             return
         files = self.folder.sizes()
-        working = {name for name in files if _WORKING.fullmatch(name)} - _named(self.folder)
-        added = working - self.files.keys()
+        added = {name for name in files.keys() - self.files.keys() if _WORKING.fullmatch(name)} - _named(self.folder)
         interrupted = isinstance(error, StorageError | MemoryError) or not isinstance(error, Exception)
         has_receipts = any(re.fullmatch(RECEIPT.format(r"\w+"), name) for name in added)
-        if has_receipts and (interrupted or sum(files[name] for name in added) >= _WORTH_KEEPING):
-            added = set()
-        is_empty = working == added and read_manifest(self.folder) is None
-        self.folder.remove([*added, _CLAIM, *[MANIFEST] * is_empty])
+        if self._is_committing or (
+            has_receipts and (interrupted or sum(map(files.__getitem__, added)) >= _WORTH_KEEPING)
+        ):
+            self.folder.remove([_CLAIM])
+            return
+        self.folder.remove([*added, _CLAIM])
+        if self._is_alone and not interrupted:  # last, since files without it are no store
+            self.folder.remove([MANIFEST])
 
 
 @contextmanager
@@ -143,13 +156,15 @@ def write_store(folder: Folder, *, afresh: bool = True, prune: bool = False) -> 
     """
     _require_store_or_nothing(folder)
     with folder.locked():
-        if MANIFEST not in folder.sizes():
+        if is_new := MANIFEST not in folder.sizes():
             folder.write(MANIFEST, document(STORE, STORE_VERSION, {"unfinished": True}, sealed=True))
         claim, writer = Claim(folder, secrets.token_hex().encode()), None
         folder.write(_CLAIM, claim.token)
         try:
-            yield (writer := StoreWriter(claim, afresh, prune))
+            yield (writer := StoreWriter(claim, is_new, afresh, prune))
         except BaseException as error:
+            if isinstance(error, DataError):  # a file may be missing because another writer has removed it
+                claim.require()
             with suppress(MelfeedError):  # the first failure is the one to report
                 writer.abandon(error) if writer else folder.remove([_CLAIM])
             raise

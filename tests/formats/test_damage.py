@@ -17,7 +17,7 @@ from melfeed.io.ctm import read_ctm
 from melfeed.io.kaldi import read_archive
 from melfeed.io.labels import read_labels
 from melfeed.io.pickles import read_arrays
-from melfeed.io.textgrid import read_textgrid
+from melfeed.io.textgrid import read_intervals
 
 pytestmark = pytest.mark.filterwarnings("ignore::melfeed.MelfeedWarning")
 
@@ -65,7 +65,7 @@ SAMPLES = {
     "metadata.csv": (corpus_reader("ljspeech"), b"id|text|speaker|weight\na|one|s|1\nb|two|t|2\n"),
     "s.tar": (corpus_reader("webdataset"), tar()),
     "a.ark": (read_archive, b"a \0BFM \4\1\0\0\0\4\1\0\0\0\0\0\x80?b [ 1 2\n 3 4 ]\n"),
-    "a.TextGrid": (read_textgrid, GRID.encode()),
+    "a.TextGrid": (read_intervals, GRID.encode()),
     "a.lab": (read_labels, b"0 500000 sil\n500000 900000 a\n"),
     "a.ctm": (read_ctm, b"u 1 0.0 0.5 a\nu 1 0.5 0.25 b 0.9\n"),
     "a.pkl": (read_arrays, pickle.dumps({"mel": np.ones((2, 2), np.float32)})),

@@ -30,6 +30,42 @@ def test_utterances_that_are_their_own_speakers_have_none(kaldi):
     assert [(item.get("speaker"), item["gender"]) for item in mf.open(kaldi)] == [(None, "f"), (None, "m")]
 
 
+def test_spk2utt_gives_the_speakers_where_there_is_no_utt2spk(kaldi):
+    (kaldi / "spk2utt").write_text("ann b\nnobody\nbo  a\n")
+    assert [item["speaker"] for item in mf.open(kaldi)] == ["bo", "ann"]
+    for text, message in [("ann a\n", "b: it is not in spk2utt"), ("ann a b\nbo b", "line 2: b: .*also on line 1")]:
+        (kaldi / "spk2utt").write_text(text)
+        with pytest.raises(DataError, match=message):
+            mf.open(kaldi)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'audio,text\na.wav,"Stop\nb.wav,he said"\n',
+        'text;audio\n"Stop;a.wav\nhe said";b.wav\n',
+        'id,text,speaker\nu1,"Stop, now,ann\nu2,he said",bo\n',
+    ],
+)
+def test_two_stray_quotes_do_not_merge_rows(home, text):
+    (home / "list.csv").write_text(text)
+    with pytest.raises(DataError, match="line 2: a quote opens here and closes on line 3"):
+        mf.open(home / "list.csv")
+
+
+@pytest.mark.parametrize("text", ["Stop, now\nWell, he said", "In\n1984, we met", "[1, 2,\n 3, 4]"])
+def test_a_quoted_text_may_have_several_lines(home, text):
+    (home / "list.csv").write_text(f'audio,text\na.wav,"{text}"\n')
+    assert mf.open(home / "list.csv")[0]["text"] == text
+
+
+def test_numbers_as_pandas_and_r_write_them(home):
+    (home / "list.csv").write_text("audio,speaker,snr,language\na.wav,7.0,NA,nan\nb.wav,3.0,1.5,nan\n")
+    corpus = mf.open(home / "list.csv")
+    assert [(item["speaker"], item["language"]) for item in corpus] == [(7, "nan"), (3, "nan")]
+    np.testing.assert_array_equal([item["snr"] for item in corpus], [np.nan, 1.5])
+
+
 @pytest.mark.parametrize("name", ["text", "utt2spk", "segments"])
 def test_a_kaldi_table_that_is_empty_or_a_dead_link_is_named(kaldi, name):
     (kaldi / name).touch()

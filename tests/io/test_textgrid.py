@@ -1,12 +1,11 @@
 from contextlib import suppress
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from melfeed.errors import DataError
-from melfeed.io.textgrid import read_intervals, read_textgrid
+from melfeed.io.textgrid import read_intervals
 
 PHONES = [("0", "0.5", "HH"), ("0.5", "0.75", ""), ("1", "2", " AY1 ")]
 
@@ -61,9 +60,8 @@ LABELS = st.lists(st.sampled_from([*'"!=[]<> \n1aə日😀', "item [", "xmin = 3
 def test_round_trip(saved, labels, name, times, long, encoding, ending):
     starts, ends = times[::2][: len(labels)], times[1::2][: len(labels)]
     text = grid([("tones", [(0.25, "H*")]), (name, list(zip(starts, ends, labels, strict=True)))], long)
-    points, tier = read_textgrid(saved("\ufeff" + text.replace("\n", ending), encoding))
-    assert (points.points, points.labels, *points.starts, *points.ends) == (True, ["H*"], 0.25, 0.25)
-    assert (tier.name, tier.points, tier.start, tier.end) == (name, False, 0, 2)
+    tier = read_intervals(saved("\ufeff" + text.replace("\n", ending), encoding), tier=name)
+    assert (tier.start, tier.end) == (0, 2)
     assert tier.labels == [label.strip() for label in labels]
     assert (tier.starts.tolist(), tier.ends.tolist()) == (starts, ends)
 
@@ -145,23 +143,24 @@ def test_damage_gives_sound_intervals_or_a_data_error(saved, changes):
     for at, byte in changes.items():
         data[at] = byte
     with suppress(DataError):
-        for tier in read_textgrid(saved(bytes(data))):
-            assert len(tier.labels) == len(tier.starts) == len(tier.ends)
-            assert (tier.ends > tier.starts - 0.002).all()
+        tier = read_intervals(saved(bytes(data)))
+        assert len(tier.labels) == len(tier.starts) == len(tier.ends)
+        assert (tier.ends > tier.starts - 0.002).all()
 
 
 def test_real_files_read_as_in_praatio(data, need, saved):
     praatio = need("praatio.textgrid")
     paths = [*data.glob("textgrids/*/*.TextGrid"), *data.glob("ljspeech_mfa/**/*.TextGrid")]
     assert len(paths) == 18 + 32
+    compared = 0
     for path in paths:
-        tiers = read_textgrid(path)
+        copy = path
         if path.parent.name == "opensauce":  # praatio knows a point's time only as "number"
             text = path.read_text("utf-16" if "utf16" in path.name else "utf-8")
-            path = saved(text.replace("time =", "number ="))
-        expected = praatio.openTextgrid(str(path), True, "silence", duplicateNamesMode="rename").tiers
-        for tier, theirs in zip(tiers, expected, strict=True):
-            assert theirs.name.startswith(tier.name)
-            assert tier.labels == [entry.label for entry in theirs.entries]
-            np.testing.assert_array_equal(tier.starts, [entry[0] for entry in theirs.entries])
-            np.testing.assert_array_equal(tier.ends, [entry[-2] for entry in theirs.entries])
+            copy = saved(text.replace("time =", "number ="))
+        tiers = praatio.openTextgrid(str(copy), True, "silence", duplicateNamesMode="rename").tiers
+        for theirs in tiers:
+            if theirs.tierType == "IntervalTier" and "same_name" not in path.name:
+                tier, compared = read_intervals(path, tier=theirs.name), compared + 1
+                assert list(zip(tier.starts, tier.ends, tier.labels, strict=True)) == list(map(tuple, theirs.entries))
+    assert compared > len(paths)

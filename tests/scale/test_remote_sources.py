@@ -23,7 +23,7 @@ from melfeed.corpus.columns import file_stamp
 from melfeed.errors import DataError, OptionError, StorageError
 from melfeed.io import remote, remote_files
 from melfeed.io.audio import audio_info, read_audio
-from melfeed.io.textgrid import read_textgrid
+from melfeed.io.textgrid import read_intervals
 
 GOLDEN = Path(__file__).parents[1] / "golden"
 
@@ -280,7 +280,7 @@ def test_a_long_manifest_streams_and_a_long_listing_has_pages(bucket, monkeypatc
 def test_labels_and_other_filesystems(bucket, tmp_path):
     write_textgrid(tmp_path / "grids" / "a.TextGrid", [(0, 0.5, "b")])
     url = bucket.upload(tmp_path / "grids", "grids")
-    assert repr(read_textgrid(f"{url}/a.TextGrid")) == repr(read_textgrid(tmp_path / "grids" / "a.TextGrid"))
+    assert repr(read_intervals(f"{url}/a.TextGrid")) == repr(read_intervals(tmp_path / "grids" / "a.TextGrid"))
     for name, content in layouts.librispeech(range(3)).items():
         remote.put(f"memory://{bucket.name}/{name}", content)
     local = mf.open(layouts.written(layouts.librispeech, tmp_path / "tree", 3))

@@ -2,7 +2,9 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -12,6 +14,7 @@ import pyarrow as pa
 from melfeed.errors import DataError, OptionError, listing
 from melfeed.formats.gathering import ROWS_AT_ONCE, TEXT, Block, check_width
 from melfeed.formats.problems import Problems
+from melfeed.formats.trees import is_audio
 from melfeed.io.lines import text_blocks
 
 _DELIMITERS = "\t,;|"
@@ -61,29 +64,53 @@ def delimited_blocks(
     if twice := sorted({name for name in names if name and names.count(name) > 1}):
         raise OptionError(f"{file}, line {index + 1}: several columns are named {listing(twice)}. Rename them.")
     body = chain(first[index + 1 :], lines)
-    split = _quoted_rows if delimiter in ",;" else _plain_rows
-    rows = _fitting(file, problems, split(file, body, delimiter, index + 1), names, delimiter)
+    split = partial(_quoted_rows, file, problems) if delimiter in ",;" else _plain_rows
+    rows = _fitting(file, problems, split(body, delimiter, index + 1), names, delimiter)
     while block := list(islice(rows, ROWS_AT_ONCE)):
         cells = zip(names, zip(*(cells for _, cells in block), strict=True), strict=True)
         yield np.array([number for number, _ in block]), {name: pa.array(c, TEXT) for name, c in cells if name}
 
 
-def _quoted_rows(file: Path, lines: Iterator[str], delimiter: str, above: int) -> Iterator[Row]:
+def _quoted_rows(file: Path, problems: Problems, lines: Iterator[str], delimiter: str, above: int) -> Iterator[Row]:
     reader = csv.reader(
         (line.rstrip() + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True, strict=True
     )
     number = above + 1
     try:
         for cells in reader:
-            yield number, cells
-            number = above + reader.line_num + 1
+            last = above + reader.line_num
+            if last > number and _swallows_rows(cells, delimiter):
+                problems.add(
+                    file,
+                    number,
+                    f"a quote opens here and closes on line {last}, so the rows up to there would be one cell. "
+                    'Quote the whole cell, and double each " inside it.',
+                )
+            else:
+                yield number, cells
+            number = last + 1
     except csv.Error as error:
         raise DataError(
             f'{file}, line {number}: it is not CSV ({error}). Quote the whole cell, and double each " inside it.'
         ) from None
 
 
-def _plain_rows(file: Path, lines: Iterator[str], delimiter: str, above: int) -> Iterator[Row]:
+def _swallows_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether two lines of this row are each as wide as it, and have the same kind of file or id in one column."""
+    lines = [line.split(delimiter) for line in delimiter.join(cells).split("\n")]
+    wide = [line for line in lines if len(line) >= len(cells) > 1]
+    kinds = [(place, _kind(line[place])) for line in wide for place in {*range(len(cells) - 1), -1}]
+    return any(kind and count > 1 for (_, kind), count in Counter(kinds).items())
+
+
+def _kind(cell: str) -> str | None:
+    """A file's suffix, or an id with its digits made alike."""
+    if is_audio(cell):
+        return cell.rpartition(".")[2]
+    return re.sub(r"\d", "0", cell) if re.fullmatch(r"[\w-]*\d[\w-]*", cell) else None
+
+
+def _plain_rows(lines: Iterator[str], delimiter: str, above: int) -> Iterator[Row]:
     """Between tabs or bars a quote is text, unless a CSV writer made it: it doubles those inside, or quotes all."""
     for number, line in enumerate(lines, above + 1):
         cells = line.split(delimiter)

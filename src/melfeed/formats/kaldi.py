@@ -18,7 +18,7 @@ from melfeed.formats.gathering import Arrow
 from melfeed.formats.kaldi_tables import joined, keyed, places, taken
 from melfeed.formats.problems import Problems
 from melfeed.formats.references import FileArrays, References, Source, paths_near, reader_near
-from melfeed.formats.sheet import Sheet, blank, kept, matches, texts_of, typed
+from melfeed.formats.sheet import NO_ARRAYS, Sheet, blank, kept, matches, texts_of, typed
 from melfeed.formats.sniffing import first_line
 from melfeed.io.paths import PathResolver
 from melfeed.io.sources import Command
@@ -28,20 +28,7 @@ GENERALITY = 1
 
 _LISTS = ("wav.scp", "feats.scp")
 _MEASURED = ("dur", "num_frames", "num_samples", "fs")  # these come from the recordings and arrays themselves
-_NO_ARRAYS = (
-    "wav",
-    "feats",
-    "cmvn",
-    "spk_xvector",
-    "id",
-    "audio",
-    "rate",
-    "text",
-    "speaker",
-    "split",
-    "category",
-    "weight",
-)
+_NO_ARRAYS = ("wav", "feats", "cmvn", "spk_xvector", *NO_ARRAYS)
 
 
 def recognise(path: Path) -> bool:
@@ -104,7 +91,7 @@ def read(
             columns |= Clips(ids, origins, parts if parts is None or rows is None else parts.take(rows)).columns()
         return columns
 
-    table = sheet.table(arrays=arrays, source=folder)
+    table = sheet.table(arrays=arrays, source=path if path.is_dir() else None)
     return declared.apply(table) if declared else table
 
 
@@ -166,7 +153,7 @@ def _add_fields(sheet: Sheet, folder: Path, encoding: str, declared: Declaration
     texts = {"split", "category", *(declared.texts if declared else ())}
     if _present(folder / "text"):
         sheet.columns["text"] = joined(sheet, folder / "text", encoding)
-    if owners := next(filter(_present, (folder / "utt2spk", folder / "utt2spk.scp")), None):
+    if owners := next(filter(_present, (folder / name for name in ("utt2spk", "utt2spk.scp", "spk2utt"))), None):
         speakers = joined(sheet, owners, encoding)
         sheet.refuse(blank(speakers), lambda _: "its line in utt2spk names no speaker. Give it one.")
         if declared and "speaker" in declared.fields:

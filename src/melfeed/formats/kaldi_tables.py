@@ -22,9 +22,7 @@ def keyed(file: Path, problems: Problems, encoding: str, *names: str) -> Sheet:
             columns = {name: element(words, place) for place, name in enumerate(("id", *names))}
             yield numbers, {name: cells for name, cells in columns.items() if cells.null_count < len(cells)}
 
-    sheet = Sheet(file, problems, blocks())
-    sheet.identify(sheet.texts("id"))
-    return sheet
+    return _identified(Sheet(file, problems, blocks()))
 
 
 def places(keys: Arrow, table: Sheet) -> Integers | None:
@@ -38,9 +36,28 @@ def taken(values: Arrow, rows: Integers | None) -> Arrow:
     return values if rows is None else values.take(pa.array(rows, mask=rows < 0))
 
 
+def _inverted(file: Path, problems: Problems, encoding: str) -> Sheet:
+    """A table such as spk2utt, turned round: each word after a key is an id, and the key its `value`."""
+
+    def blocks() -> Iterator[Block]:
+        for numbers, lines in line_blocks(file, encoding):
+            words = pc.utf8_split_whitespace(lines)
+            rest = pc.list_slice(words, 1)
+            owners = numpy(pc.list_parent_indices(rest))
+            yield numbers[owners], {"id": rest.flatten(), "value": element(words, 0).take(owners)}
+
+    return _identified(Sheet(file, problems, blocks()))
+
+
+def _identified(sheet: Sheet) -> Sheet:
+    sheet.identify(sheet.texts("id"))
+    return sheet
+
+
 def joined(sheet: Sheet, file: Path, encoding: str, *, complete: bool = True) -> Arrow:
     """Another table's value for each utterance. If it must be `complete`, what either side lacks is a problem."""
-    table = keyed(file, sheet.problems, encoding, "value")
+    turned = file.name == "spk2utt"
+    table = _inverted(file, sheet.problems, encoding) if turned else keyed(file, sheet.problems, encoding, "value")
     rows, values = places(sheet.ids, table), table.texts("value")
     if rows is not None and complete:
         used = np.zeros(len(table), bool)

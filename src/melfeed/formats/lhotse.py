@@ -20,7 +20,7 @@ from melfeed.formats.json_blocks import json_blocks
 from melfeed.formats.lhotse_features import features_of
 from melfeed.formats.problems import Problems
 from melfeed.formats.references import FileArrays, References, Source, paths_near, reader_near
-from melfeed.formats.sheet import Sheet, blank, kept, matches, parsed_numbers, texts_of
+from melfeed.formats.sheet import NO_ARRAYS, Sheet, blank, kept, matches, parsed_numbers, texts_of
 from melfeed.formats.sniffing import JSON_SUFFIXES, has_keys, manifests, only_manifest
 
 LOOKS_LIKE = "a manifest of cuts, such as cuts.jsonl.gz"
@@ -33,7 +33,6 @@ _KEPT = re.compile(
 )
 _OWN = re.compile(r"^(supervisions\.0\.)?(custom\.)?")
 _ARRAY = re.compile(r"((?:supervisions\.0\.)?custom\.([^.]+)\.)(array\.)?storage_type")
-_NO_ARRAYS = ("id", "audio", "rate", "text", "speaker", "split", "category", "weight")
 _TOLERANCE = 2e-3  # seconds; Lhotse allows half as much at each end
 
 
@@ -92,7 +91,7 @@ def _custom_arrays(sheet: Sheet) -> dict[str, Arrow]:
     found, unread = {}, []
     for match in list(filter(None, map(_ARRAY.fullmatch, sheet.columns))):
         prefix, name, timed = match.groups()
-        if not timed and name not in _NO_ARRAYS and matches(sheet.texts(match[0]), "^numpy_files$").all():
+        if not timed and name not in NO_ARRAYS and matches(sheet.texts(match[0]), "^numpy_files$").all():
             home, key = (sheet.texts(f"{prefix}storage_{part}", needed=True) for part in ("path", "key"))
             found[name] = pc.binary_join_element_wise(home, key, pa.scalar("/", TEXT))
         else:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,9 +23,12 @@ from melfeed.formats.problems import Problems
 from melfeed.io.paths import PathResolver
 from melfeed.io.urls import SECRETS
 
+NO_ARRAYS = ("id", "audio", "rate", "text", "speaker", "split", "category", "weight")  # no file of arrays gives these
+
 _NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 # Only what a program writes for a number, so that a name such as 007 stays a name.
-_WHOLE, _REAL = r"^(0|-?[1-9][0-9]{0,17})$", r"^(-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+][0-9]+)?|nan|-?inf|)$"
+_WHOLE, _REAL = r"^(0|-?[1-9][0-9]{0,17})$", r"^(-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+][0-9]+)?|-?inf)$"
+_MISSING = r"^(|nan|NaN|NA|N/A|n/a|#N/A)$"
 _WORDS = ("text", "split", "category")
 _OWN = ("id", "audio", "rate", "mel", "linear")
 _ARRAYS = ("tokens", "tones", "durations", "pitch", "energy", "speaker_embedding", "align_start", "align_end")
@@ -216,12 +220,13 @@ def parsed_numbers(values: Arrow) -> Arrow:
 
 def typed(texts: Arrow) -> Arrow:
     """A column of a file that has no types: numbers if every value is one, or else the text."""
-    if blank(texts).all() or not matches(texts[:100].fill_null(""), _REAL).all():
+    if not len(texts) or not matches(texts[:100].fill_null(""), f"{_REAL}|{_MISSING}").all():
         return texts
     if matches(texts, _WHOLE).all():
         return texts.cast(pa.int64())
-    if matches(texts.fill_null(""), _REAL).all():
-        return pc.if_else(blank(texts), pa.scalar(None, TEXT), texts).cast(pa.float64())
+    missing = matches(texts.fill_null(""), _MISSING)
+    if not missing.all() and (missing | matches(texts, _REAL)).all():
+        return pc.if_else(missing, pa.scalar(None, TEXT), texts).cast(pa.float64())
     return texts
 
 
@@ -232,6 +237,9 @@ def texts_of(values: Arrow) -> Texts:
 
 def _column(field: str, values: Arrow, ids: Arrow) -> Column:
     if field == "speaker":
+        if pa.types.is_floating(values.type):  # as pandas writes whole numbers once a column has had a gap
+            with suppress(pa.ArrowInvalid):
+                values = values.cast(pa.int64())
         if pa.types.is_integer(values.type) and not values.null_count and (numpy(values) >= 0).all():
             return Numbers(numpy(values))
         lacking = blank(names := as_text(values))  # as in Kaldi, an unknown speaker is one of a kind

@@ -25,18 +25,6 @@ class Intervals(NamedTuple):
     end: float
 
 
-class Tier(NamedTuple):
-    """A named tier with the fields of `Intervals`. If it holds `points`, each ends where it starts."""
-
-    name: str
-    points: bool
-    labels: list[str]
-    starts: NDArray[np.float64]
-    ends: NDArray[np.float64]
-    start: float
-    end: float
-
-
 class _Place(NamedTuple):
     """Where a tier's entries lie among the file's values."""
 
@@ -44,18 +32,6 @@ class _Place(NamedTuple):
     points: bool
     first: int
     last: int
-
-
-def read_textgrid(path: StrPath) -> list[Tier]:
-    """Every tier of a TextGrid, in the file's order.
-
-    >>> path = getfixture("tmp_path") / "a.TextGrid"
-    >>> _ = path.write_text('"ooTextFile" "TextGrid" 0 1 <exists> 1 "TextTier" "tones" 0 1 1 0.5 "H*"')
-    >>> [(tier.name, tier.points, tier.labels) for tier in read_textgrid(path)]
-    [('tones', True, ['H*'])]
-    """
-    grid = _Grid(path)
-    return [Tier(place.name, place.points, *grid.entries(place)) for place in grid.places()]
 
 
 def read_intervals(path: StrPath, *, tier: str | None = None) -> Intervals:
@@ -131,27 +107,25 @@ class _Grid:
         return places
 
     def entries(self, place: _Place) -> Intervals:
-        """One tier's labels and times."""
-        name, points, first, last = place
-        width = 2 if points else 3
+        """An interval tier's labels and times."""
+        name, _, first, last = place
         numbers = self.values[first:last]
-        labels = list(map(str.strip, numbers[width - 1 :: width]))
-        del numbers[width - 1 :: width]
+        labels = list(map(str.strip, numbers[2::3]))
+        del numbers[2::3]
         try:
             times = np.array(numbers, np.float64)
         except ValueError:
             times = np.array([math.nan])
         if not np.isfinite(times).all():
             for at in range(first, last):
-                if (at - first + 1) % width:
+                if (at - first + 1) % 3:
                     self._time(at)
         backward = times[1:] < np.maximum.accumulate(times[:-1]) - _ROUNDING
         if backward.any():
             later = int(backward.argmax()) + 1
             problem = f"in tier {name!r}, time {numbers[later]} follows {times[:later].max()}"
-            raise self._error(first + later + later // (width - 1), problem + ": entries overlap or are out of order")
-        starts, ends = (times, times) if points else (times[::2], times[1::2])
-        return Intervals(labels, starts.copy(), ends.copy(), self._time(first - 3), self._time(first - 2))
+            raise self._error(first + later + later // 2, problem + ": entries overlap or are out of order")
+        return Intervals(labels, times[::2].copy(), times[1::2].copy(), self._time(first - 3), self._time(first - 2))
 
     def _scan(self, most: int) -> tuple[list[str], bytes, int]:
         from melfeed.io.textgrid_kernels import scan

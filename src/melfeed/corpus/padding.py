@@ -15,6 +15,7 @@ Allocate = Callable[[tuple[int, ...], np.dtype[Any]], Array]
 
 _NO_SCALING = np.empty((2, 0), np.float32)
 SMALL_BYTES = 256 * 1024
+_WORTH_THE_GIL = 512 * 1024  # a smaller block is copied sooner than a thread wakes to take the GIL back
 
 
 @cache
@@ -93,7 +94,7 @@ def pad(
         out, fill = spans.room.pop(), kernels().fill_small
     else:
         out = allocate((count, -(-(length or needed) // step), *spans.item_shape), spans.dtype)
-        fill = kernels().fill if out.nbytes > SMALL_BYTES else kernels().fill_small
+        fill = kernels().fill if out.nbytes > _WORTH_THE_GIL else kernels().fill_small
     if value:
         out.fill(value)
     if out.size:

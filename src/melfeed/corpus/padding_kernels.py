@@ -164,6 +164,9 @@ def fill(
     first = (lead + step - 1) // step
     streaming = step == 1 and out.size > (_UNCACHED_NORMALISED if scaling.shape[1] else _UNCACHED)
     for i in range(len(addresses)):
+        if i + 1 < len(addresses):  # the next row's first pages are looked up while this one is copied
+            for at in range(0, min(lengths[i + 1] * width, 16 * _AHEAD), _AHEAD):
+                prefetch(addresses[i + 1] + at)
         row = out[i]
         end = max(first, (lead + lengths[i] + step - 1) // step)
         target, source = row.ctypes.data + first * width, addresses[i] + (first * step - lead) * width

@@ -23,6 +23,11 @@ def dio(samples, rate, limits=RANGES[0], speed=1, step=STEP):
     return pyworld.stonemask(signal, coarse, times, rate), times
 
 
+def each(track, clips, rate):
+    for clip in clips:
+        track(clip, rate)
+
+
 def speed():
     clips = [sf.read(path, dtype="float32")[0] for path in sorted(DATA.glob("ljspeech/wavs/*.wav"))]
     speech = np.concatenate(clips)
@@ -30,29 +35,24 @@ def speed():
     for rate in (22050, 44100, 48000):
         resampled = soxr.resample(speech, 22050, rate)
         for seconds in (1, 10, 600):
-            samples = np.resize(resampled, seconds * rate)
-            ours = partial(HIFIGAN.pitch, samples, rate)
-            # DIO slows down on long input, so it gets that in pieces. `speed` is its own decimation: 12 is the
-            # most that it allows. Ten runs in a row make a timing of short input long enough.
-            pieces = np.split(samples, 60) if seconds > 10 else [samples] * (10 // seconds)
-            runs = max(1, 10 // seconds)
+            # Short clips are all different, and together last 40 s. DIO slows down on long input, so it gets that in
+            # pieces. `speed` is its own decimation: 12 is the most that it allows.
+            samples = np.resize(resampled, max(seconds, 40) * rate)
+            whole, pieces = samples.reshape(-1, seconds * rate), samples.reshape(-1, min(seconds, 10) * rate)
             ways = {
-                "ours": lambda ours=ours, runs=runs: [ours() for _ in range(runs)],
-                "fastest": lambda pieces=pieces, rate=rate: [dio(x, rate, speed=12) for x in pieces],
+                "ours": partial(each, HIFIGAN.pitch, whole, rate),
+                "fastest": partial(each, partial(dio, speed=12), pieces, rate),
             }
             if seconds <= 10:
-                ways["default"] = lambda pieces=pieces, rate=rate: [dio(x, rate) for x in pieces]
-            best = best_seconds(ways, repeats=5 if seconds <= 10 else 2)
+                ways["default"] = partial(each, dio, pieces, rate)
+            best = best_seconds(ways, repeats=4 if seconds <= 10 else 2)
             ratios = [f"{best[way] / best['ours']:.0f}" if way in best else "" for way in ("default", "fastest")]
-            real_time = f"{runs * seconds / best['ours']:,.0f}"
-            rows.append([rate, seconds, real_time, *ratios, f"{peak_megabytes(ours):.1f}"])
+            memory = peak_megabytes(partial(HIFIGAN.pitch, whole[0], rate))
+            rows.append([rate, seconds, f"{len(samples) / rate / best['ours']:,.0f}", *ratios, f"{memory:.1f}"])
     header = ["rate", "seconds", "x real time", "x DIO", "x DIO at speed=12", "MB"]
     table("Pitch: one thread", header, rows)
 
-    def run(share):
-        for clip in share:
-            HIFIGAN.pitch(clip, 22050)
-
+    run = partial(each, HIFIGAN.pitch, rate=22050)
     with ThreadPoolExecutor(2) as pool:
         best = best_seconds({1: lambda: run(clips * 16), 2: lambda: list(pool.map(run, [clips * 8] * 2))})
     table("Pitch: LJSpeech's clips on two threads", ["x one thread"], [[f"{best[1] / best[2]:.2f}"]])

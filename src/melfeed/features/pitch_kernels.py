@@ -7,6 +7,7 @@ the processor's vectors.
 import numpy as np
 from numpy.typing import NDArray
 
+from melfeed.features.lane_kernels import LANES, transpose
 from melfeed.features.pitch_plan import BEST, COLUMNS, INPUT, KEPT, ROW, RUN, SMOOTH, SUMS, TAPS
 from melfeed.jit import kernel
 
@@ -29,16 +30,20 @@ def _load(samples: Floats, scale: float, start: int, block: int, work: Floats, c
     """Lay consecutive blocks side by side. The end samples are held, so an offset makes no step."""
     last, gain = len(samples) - 1, f32(scale)
     begin, end = max(-start // block, 0), min((last - start) // block, columns)
+    end = end if end - begin >= LANES else begin
+    for c in range(begin, end, LANES):  # in squares, of which the last ones overlap their neighbours
+        for row in range(0, block, LANES):
+            left, top = min(c, end - LANES), min(row, block - LANES)
+            transpose(samples, start + left * block + top, block, work, INPUT + top * ROW + left, ROW)
     for row in range(block):
         out = work[INPUT + row * ROW :]
         for c in range(begin):
-            out[c] = samples[0] * gain
-        for c in range(begin, end):
-            out[u64(c)] = samples[u64(start + row + c * block)] * gain
+            out[c] = samples[0]
         for c in range(end, columns):
-            out[u64(c)] = samples[last] * gain
-        if end < columns:
-            out[end] = samples[min(start + row + end * block, last)] * gain
+            out[u64(c)] = samples[u64(min(start + row + c * block, last))]
+    for row in range(block):
+        for c in range(columns):
+            work[u64(INPUT + row * ROW + c)] *= gain
 
 
 @inner

@@ -1,6 +1,7 @@
 """How a signal is cut into windowed frames."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, overload
 
 import numpy as np
@@ -72,7 +73,7 @@ class Stft:
         middle = (self.win_length - 1) / 2 if self._window_fills_frame else self.n_fft // 2
         return float(middle - self.padding)
 
-    @property
+    @cached_property
     def _shortfall(self) -> int:
         """The length that would give exactly one frame."""
         if not self.snip_edges:
@@ -80,7 +81,7 @@ class Stft:
         needed = self.frame_length - 2 * self.padding
         return needed + {"whisper": self.hop_length, "lws": 1 - self.hop_length}.get(self.framing, 0)
 
-    @property
+    @cached_property
     def min_samples(self) -> int:
         """The length of the shortest signal that has a frame."""
         reflects_once = self.framing in ("hifigan", "torch", "whisper")

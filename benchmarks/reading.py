@@ -1,11 +1,15 @@
 """Reading a corpus in place, from `mf.open` to an epoch of padded batches, against a bare loop over its arrays.
 
 The bare loop parses no manifest, plans nothing and pads nothing: it reads each array and drops it. The page cache
-is warm. The utterances have LJSpeech's lengths, or a quarter of them.
+is warm. The utterances have LJSpeech's lengths, or a quarter of them. The limit is the least that the machine must do,
+shared among all its cores: copy the files' bytes out of the page cache and, for gzip, inflate them with zlib.
 """
 
 import json
+import os
 import tempfile
+import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import h5py
@@ -15,6 +19,7 @@ from harness import best_seconds, peak_megabytes, table
 from loading import BATCH, drain, lengths
 
 import melfeed as mf
+from melfeed.threads import core_count
 
 
 def utterances(count, shrink):
@@ -103,7 +108,28 @@ LAYOUTS = {
 }
 
 
-def compare(count, path, recipe, loops):
+def limit(folder, count, packed):
+    """The bare work on the folder's arrays, in pieces of a batch's size. Each core reads into a block of its own."""
+    files = [file for file in folder.iterdir() if file.suffix in (".npy", ".ark", ".h5")]
+    step = sum(file.stat().st_size for file in files) * BATCH // count
+    pieces = [(file, start) for file in files for start in range(0, file.stat().st_size, step)]
+    blocks = [bytearray(step) for _ in range(core_count())]
+    stream = zlib.compress(np.random.default_rng(0).standard_normal(step // 4, np.float32), 4) if packed else b""
+
+    def work(core):
+        for file, start in pieces[core :: len(blocks)]:
+            size = os.preadv(descriptor := os.open(file, os.O_RDONLY), [blocks[core]], start)
+            os.close(descriptor)
+            zlib.decompressobj().decompress(stream[:size])
+
+    def run():
+        with ThreadPoolExecutor(len(blocks)) as pool:
+            drain(pool.map(work, range(len(blocks))))
+
+    return run
+
+
+def compare(count, packed, path, recipe, loops):
     """Each round opens the corpus afresh, and takes it through every stage."""
     made = {}
     stages = {
@@ -112,21 +138,22 @@ def compare(count, path, recipe, loops):
         "first": lambda: drain(made["loader"]),
         "later": lambda: drain(made["loader"]),
     }
-    seconds = best_seconds(dict(enumerate(loops)) | stages)
+    seconds = best_seconds(dict(enumerate(loops)) | {"limit": limit(path.parent, count, packed)} | stages)
     peer = min(seconds[number] for number in range(len(loops)))
-    times = [f"{1e6 * value / count:.1f}" for value in (peer, *map(seconds.get, stages))]
+    times = [f"{1e6 * value / count:.1f}" for value in (peer, *map(seconds.get, [*stages, "limit"]))]
     ratios = [f"{peer / seconds[epoch]:.1f}" for epoch in ("first", "later")]
     return [*times, *ratios, f"{peak_megabytes(lambda: drain(stage() for stage in stages.values())):.0f}"]
 
 
 def main():
-    header = ["layout", "peer", "peer µs", "open µs", "Loader µs", "first epoch µs", "later µs"]
+    header = ["layout", "peer", "peer µs", "open µs", "Loader µs", "first epoch µs", "later µs", "limit µs"]
     header += ["first against peer", "later against peer", "peak MB"]
     for title, shrink in ("180 KB", 1), ("45 KB", 4):
         rows = []
         for name, (peer, count, write, *options) in LAYOUTS.items():
             with tempfile.TemporaryDirectory() as folder:
-                rows.append([name, peer, *compare(count, *write(Path(folder), utterances(count, shrink), *options))])
+                written = write(Path(folder), utterances(count, shrink), *options)
+                rows.append([name, peer, *compare(count, "gzip" in options, *written)])
         table(f"Reading in place, for each utterance of about {title}", header, rows)
 
 

@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays_of
 
 from melfeed.errors import DataError
+from melfeed.formats.references import References, Source
 from melfeed.io import arrays
 from melfeed.io.arrays import ArrayReader, guess_filetype, read_all
 from melfeed.io.paths import PathResolver
@@ -133,12 +134,13 @@ def test_few_handles_shared_by_threads_and_forks(tmp_path, monkeypatch):
     monkeypatch.setattr(arrays, "MOST_OPEN", 3)
     places = [(n, *place) for n in range(8) for place in write_all(tmp_path, n, MEL + n)]
     before, reader = open_files(), ArrayReader(root=tmp_path)
+    references = References([place[2] for place in places], [Source(reader, place[1]) for place in places])
 
     def read_everything(seed):
         for index in np.random.default_rng(seed).permutation(len(places)):
             n, filetype, location = places[index]
             assert (reader.read(filetype, location) == MEL + n).all()
-            assert (reader.read_many(filetype, [location] * 40)[-1] == MEL + n).all()
+            assert (references.read_many(np.full(40, index), np.empty)[-1] == MEL + n).all()
 
     read_everything(0)
     child = multiprocessing.get_context("fork").Process(target=read_everything, args=(1,))
@@ -151,26 +153,31 @@ def test_few_handles_shared_by_threads_and_forks(tmp_path, monkeypatch):
     assert open_files() <= before + 2 * 3
 
 
-def test_a_batch_across_more_files_than_it_may_hold(tmp_path, monkeypatch):
-    monkeypatch.setattr(arrays, "_MOST_IN_BATCH", 2)
+@pytest.mark.parametrize("most", [2, 4])
+def test_a_batch_across_more_files_than_it_may_hold(tmp_path, monkeypatch, most):
+    monkeypatch.setattr("melfeed.io.runs._MOST_IN_BATCH", most)
     reader, order = ArrayReader(root=tmp_path), [3, 0, 3, 1, 2, 0]
     places = [write_all(tmp_path, n, MEL[: n + 1] + n) for n in range(4)]
     for kind, (filetype, _) in enumerate(places[0]):
         assert reader.read_many(filetype, []) == []
-        batch = reader.read_many(filetype, [places[n][kind][1] for n in order])
+        references = References([place[kind][1] for place in places], Source(reader, filetype))
+        batch = references.read_many(np.array(order), np.empty)
         assert [array.tolist() for array in batch] == [(MEL[: n + 1] + n).tolist() for n in order]
+        assert filetype != "mat" or isinstance(batch, list) == (most == 2)
 
 
 def test_a_replaced_or_cut_archive_is_never_misread(tmp_path, monkeypatch):
     monkeypatch.setattr(arrays, "MOST_OPEN", 1)
-    reader = ArrayReader(root=tmp_path)
+    references = References(["a.ark:2", "b.ark:2"], Source(ArrayReader(root=tmp_path), "mat"))
     for mel in (MEL, MEL.reshape(2, 12)[:1]):
-        for stem in "ab":
+        for row, stem in enumerate("ab"):
             write_all(tmp_path, stem, mel)
-            np.testing.assert_array_equal(reader.read("mat", f"{stem}.ark:2"), mel)
+            np.testing.assert_array_equal(references.read_many(np.array([row]), np.empty)[0], mel)
+            np.testing.assert_array_equal(references.read(row), mel)
+    assert references.shape(1) == (1, 12)
     os.truncate(tmp_path / "b.ark", 30)
     with pytest.raises(DataError, match=r"b\.ark: .*cut short"):
-        reader.read_many("mat", ["b.ark:2"])
+        references.read_many(np.array([1]), np.empty)
 
 
 def test_missing_cut_and_empty_files_are_named(tmp_path):

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from melfeed.errors import DataError
+from melfeed.formats.references import References, Source
 from melfeed.io.arrays import ArrayReader, read_all
 
 MATRIX = np.random.default_rng(0).normal(3, 5, (40, 19)).astype(np.float32)
@@ -46,7 +47,7 @@ def test_a_mixed_archive_and_bare_files(tmp_path):
     values, reader = read_all("ark", tmp_path / "a.ark"), ArrayReader(root=tmp_path)
     assert list(values) == list(MIXED)
     locations = [f"a.ark:{ARCHIVE.index(key.encode() + b' ' + MIXED[key][0]) + len(key) + 1}" for key in MIXED]
-    together = reader.read_many("mat", locations)
+    together = References(locations, Source(reader, "mat")).read_many(np.arange(len(locations)), np.empty)
     for (key, (value, expected)), location, array in zip(MIXED.items(), locations, together, strict=True):
         (tmp_path / key).write_bytes(value)
         for found in (values[key], array, reader.read("mat", location), reader.read("vec", key)):

@@ -12,10 +12,11 @@ from melfeed.corpus.arrays import LazyArrays
 from melfeed.corpus.columns import Texts, digest, file_stamp
 from melfeed.corpus.padding import Allocate, Array, Integers, Spans, spans_in
 from melfeed.errors import DataError
-from melfeed.io.arrays import ArrayReader
+from melfeed.io.arrays import IN_ARCHIVES, ArrayReader
 from melfeed.io.bulk import Block
 from melfeed.io.files import Shape
 from melfeed.io.paths import PathResolver
+from melfeed.io.runs import Runs
 
 _HEADERS_AT_ONCE = 1024
 
@@ -41,6 +42,7 @@ class References:
 
     def __init__(self, locations: Sequence[str] | Texts, sources: Source | Sequence[Source]) -> None:
         self._locations = locations if isinstance(locations, Texts) else Texts.of(locations)
+        self._runs = Runs(len(locations))
         if isinstance(sources, Source):
             self._codes, self._sources = np.zeros(len(locations), np.int32), [sources]
         else:
@@ -58,14 +60,22 @@ class References:
         return reader, filetype, location
 
     def read(self, row: int) -> Array:
+        if (array := self._runs.array(row)) is not None:
+            return array
         reader, filetype, location = self._place(row)
         return reader.read(filetype, location)
 
     def read_many(self, rows: Integers, allocate: Allocate) -> Sequence[Array]:
+        if block := self._runs.block(rows, allocate):
+            return block
         codes, locations = set(self._codes[rows].tolist()), self._locations.take(rows)
         if len(codes) != 1 or not all(locations):
             return [self.read(row) for row in rows.tolist()]
         reader, filetype = self._sources[int(codes.pop())]
+        if filetype in IN_ARCHIVES and (unknown := self._runs.unknown(rows)):
+            for row in unknown:
+                self.shape(row)
+            return self.read_many(rows, allocate)
         return reader.read_many(filetype, locations, allocate)
 
     def quick_lengths(self, rows: Integers) -> Integers:
@@ -78,7 +88,12 @@ class References:
 
     def shape(self, row: int) -> Shape:
         reader, filetype, location = self._place(row)
-        if not (shape := reader.shape(filetype, location)):
+        if filetype in IN_ARCHIVES:
+            shape, place = reader.locate(filetype, location)
+            self._runs.note(row, place)
+        else:
+            shape = reader.shape(filetype, location)
+        if not shape:
             raise DataError(f"{location} holds a single number. It must hold an array.")
         return shape
 
@@ -121,7 +136,8 @@ class FileArrays(LazyArrays):
         return FileArrays(self._name, self._ids.part(rows), self._references.part(rows), lengths)
 
     def lengths(self, rows: Integers) -> Integers:
-        unknown = rows[self._lengths[rows] < 0]
+        if not len(unknown := rows[(lengths := self._lengths[rows]) < 0]):
+            return lengths
         for start in range(0, len(unknown), _HEADERS_AT_ONCE):
             some = unknown[start : start + _HEADERS_AT_ONCE]
             found = self._references.quick_lengths(some)

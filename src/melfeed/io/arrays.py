@@ -1,6 +1,5 @@
 """Arrays that stay in their own files, named by a filetype and a location."""
 
-import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any, TypeVar
@@ -16,16 +15,15 @@ from melfeed.io.hdf5 import Hdf5File, read_datasets
 from melfeed.io.locations import FILETYPES, guess_filetype, refuse_command, split_key, split_location
 from melfeed.io.npy import NpzFile, locate_npy, npy_shape, read_npy
 from melfeed.io.paths import PathResolver
+from melfeed.io.runs import Kind
 from melfeed.io.scp import ScpFile
 
-__all__ = ["FILETYPES", "ArrayReader", "guess_filetype", "read_all"]
+__all__ = ["FILETYPES", "IN_ARCHIVES", "ArrayReader", "guess_filetype", "read_all"]
 
 T = TypeVar("T")
 
 MOST_OPEN = 128  # containers for each reader; an HDF5 file takes two descriptors, the others one
-_MOST_REMEMBERED = 100_000  # places of arrays, at about 400 bytes each
-_MOST_IN_BATCH = 64  # files that a call of `read_many` holds open, beside the MOST_OPEN
-_IN_ARCHIVES = ("mat", "vec", "scp", "hdf5")
+IN_ARCHIVES = ("mat", "vec", "scp", "hdf5")
 
 
 class ArrayReader:
@@ -51,9 +49,9 @@ class ArrayReader:
             root = PathResolver() if root is None else PathResolver(root)
         self.paths = root
         self._kept: dict[tuple[str, str], NDArray[Any]] | None = {} if keep_in_memory else None
-        self._runs: dict[str, dict[str, tuple[str, object, Run]]] = {filetype: {} for filetype in _IN_ARCHIVES}
         # lru_cache has no lock for a fork to leave held, and what it drops closes once no thread is using it.
         self._open: Any = lru_cache(MOST_OPEN)(partial(_open, root))
+        self._open_file = partial(self._open, OpenFile)
         self._scp = lru_cache(None)(partial(_open, root, ScpFile))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -75,13 +73,12 @@ class ArrayReader:
     ) -> Sequence[NDArray[Any]]:
         """What `read` gives for each location, in a way that gains from more threads.
 
-        Arrays that need no decoding and differ only in length come as one `Block`, from `allocate`.
+        Usual npy files that differ only in length come as one `Block`, from `allocate`.
         """
         if self._kept is None and locations:
-            files, runs = self._npy_runs(locations) if filetype == "npy" else self._archive_runs(filetype, locations)
-            if len(found := list(filter(None, runs))) == len(locations):
-                sources = files if isinstance(files, bytes) else [file.descriptor for file in files]
-                if block := bulk.read_block(sources, found, allocate):
+            if filetype == "npy":
+                paths, runs = self._npy_runs(locations)
+                if all(runs) and (block := bulk.read_files(paths, list(filter(None, runs)), allocate)):
                     return block
             if filetype == "hdf5":
                 return read_datasets((self._open(Hdf5File, path), key) for path, key in map(split_key, locations))
@@ -91,15 +88,29 @@ class ArrayReader:
         """The shape that `read` gives, from headers alone."""
         if filetype == "npy":
             return self._from_file(npy_shape, location)
-        if filetype in _IN_ARCHIVES:
-            found = self._locate(filetype, location)[1]
-            return found.shape if isinstance(found, Run) else found
+        if filetype in IN_ARCHIVES:
+            return self.locate(filetype, location)[0]
         if filetype == "npz":
             path, key = split_key(location)
             shape: Shape = self._open(NpzFile, path).shape(key)
             return shape
         info: AudioInfo = self._sound(audio_info, filetype, location)
         return (info.length,) if info.channels == 1 else (info.length, info.channels)
+
+    def locate(self, filetype: str, location: str) -> tuple[Shape, tuple[Kind, Run] | None]:
+        """The shape of an array in an archive and, if it can be read from there as it lies, its place."""
+        if filetype == "hdf5":
+            path, key = split_key(location)
+            container = self._open(Hdf5File, path)
+            file, found = container.file, container.locate(key)
+        else:
+            path, offset, ranges = self._kaldi(filetype, location)
+            file = self._open_file(path)
+            found = kaldi.locate_value(file, offset, ranges)
+        if not isinstance(found, Run):
+            return found, None
+        kind = Kind(self._open_file, path, file.version, found.dtype, found.shape[1:])
+        return found.shape, (kind, found) if found.shape and self._kept is None else None
 
     def npy_lengths(self, locations: Sequence[str]) -> list[int]:
         """The lengths of many npy files, with -1 for each that must be left to `shape`."""
@@ -120,12 +131,9 @@ class ArrayReader:
     def _read(self, filetype: str, location: str) -> NDArray[Any]:
         if filetype == "npy":
             return self._from_file(read_npy, location)
-        if filetype in _IN_ARCHIVES and (known := self._remembered(filetype, location)):
-            file, run = known
-            return file.array(run.offset, run.dtype, run.shape)
         if filetype in ("mat", "vec", "scp"):
             path, offset, ranges = self._kaldi(filetype, location)
-            return kaldi.read_value(self._open(OpenFile, path), offset, ranges)
+            return kaldi.read_value(self._open_file(path), offset, ranges)
         if filetype in ("npz", "hdf5"):
             path, key = split_key(location)
             array: NDArray[Any] = self._open(NpzFile if filetype == "npz" else Hdf5File, path).read(key)
@@ -135,41 +143,6 @@ class ArrayReader:
     def _npy_runs(self, locations: Sequence[str]) -> tuple[bytes, Sequence[Run | None]]:
         paths = bulk.joined(list(map(self.paths.likeliest, locations)))
         return paths, list(map(locate_npy, *bulk.peek_files(paths, len(locations))))
-
-    def _archive_runs(self, filetype: str, locations: Sequence[str]) -> tuple[list[OpenFile], Sequence[Run | None]]:
-        """Files and runs, up to the first array that needs decoding or one file too many."""
-        files, runs, held = [], [], set()
-        for location in locations if filetype in _IN_ARCHIVES else ():
-            file, run = self._locate(filetype, location)
-            held.add(file)
-            if not isinstance(run, Run) or len(held) > _MOST_IN_BATCH:
-                break
-            files.append(file)
-            runs.append(run)
-        return files, runs
-
-    def _remembered(self, filetype: str, location: str) -> tuple[OpenFile, Run] | None:
-        if (known := self._runs[filetype].get(location)) is not None:
-            path, version, run = known
-            if (file := self._open(OpenFile, path)).version == version:
-                return file, run
-        return None
-
-    def _locate(self, filetype: str, location: str) -> tuple[OpenFile, Run | Shape]:
-        """An array's file and its run, which is remembered, or only its shape if it needs decoding."""
-        if known := self._remembered(filetype, location):
-            return known
-        if filetype == "hdf5":
-            path, key = split_key(location)
-            container = self._open(Hdf5File, path)
-            file, found = container.file, container.locate(key)
-        else:
-            path, offset, ranges = self._kaldi(filetype, location)
-            file = self._open(OpenFile, path)
-            found = kaldi.locate_value(file, offset, ranges)
-        if isinstance(found, Run) and len(runs := self._runs[filetype]) < _MOST_REMEMBERED:
-            runs[location] = sys.intern(path), file.version, found
-        return file, found
 
     def _from_file(self, read: Callable[[str], T], location: str) -> T:
         """Opening the likeliest path is cheaper than first asking whether it exists."""

@@ -6,6 +6,7 @@ once more. So one call reads each array of a batch to where padding would put it
 fault is left for the caller to read alone.
 """
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -50,19 +51,25 @@ def peek_files(paths: bytes, count: int) -> tuple[list[bytes], list[int]]:
     return heads.view(f"V{_HEAD_BYTES}").ravel().tolist(), sizes.tolist()
 
 
-def read_block(files: bytes | Sequence[int], runs: Sequence[Run], allocate: Allocate) -> Block | None:
-    """A run of each file, given by joined paths or by descriptors, if they differ in nothing but their lengths."""
-    from melfeed.io import bulk_kernels
-
-    offsets, sizes, dtypes, shapes, by_column = zip(*runs, strict=True)
+def read_files(paths: bytes, runs: Sequence[Run], allocate: Allocate) -> Block | None:
+    """A run of each file, if they differ in nothing but their lengths."""
+    offsets, _, dtypes, shapes, by_column = zip(*runs, strict=True)
     if len(set(dtypes)) > 1 or len({shape[1:] for shape in shapes}) > 1 or not all(shapes):
         return None
-    if not 0 < max(sizes) <= _MOST_BYTES:
+    places = np.array([by_column, offsets, [shape[0] for shape in shapes]], np.int64)
+    return read_block(paths, places, dtypes[0], shapes[0][1:], allocate)
+
+
+def read_block(
+    paths: bytes, places: NDArray[np.int64], dtype: np.dtype[Any], item_shape: Shape, allocate: Allocate
+) -> Block | None:
+    """The arrays that `bulk_kernels.read_runs` finds at `places`, if all are whole."""
+    from melfeed.io import bulk_kernels
+
+    lengths, width = places[2], math.prod(item_shape) * dtype.itemsize
+    if not 0 < (longest := max(lengths.tolist())) * width <= _MOST_BYTES:
         return None
-    paths, descriptors = (files, [-1] * len(runs)) if isinstance(files, bytes) else (b"", files)
-    lengths = [shape[0] for shape in shapes]
-    places = np.array([descriptors, offsets, sizes, lengths, by_column], np.int64)
-    values = allocate((len(runs), max(lengths), *shapes[0][1:]), dtypes[0])
-    out = values.reshape(len(runs), -1).view(np.uint8)
-    whole = bulk_kernels.read_runs(np.frombuffer(paths, np.uint8), places, out)
-    return Block(values, places[3]) if whole else None
+    values = allocate((len(lengths), longest, *item_shape), dtype)
+    out = values.reshape(len(lengths), -1).view(np.uint8)
+    whole = bulk_kernels.read_runs(np.frombuffer(paths, np.uint8), places, width, out)
+    return Block(values, lengths) if whole else None

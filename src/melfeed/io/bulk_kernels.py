@@ -46,15 +46,16 @@ def _transpose(values: NDArray[np.uint32], rows: np.uint64, columns: np.uint64, 
 
 
 @kernel()
-def read_runs(paths: Bytes, runs: NDArray[np.int64], out: Bytes) -> bool:
-    """Read each column (descriptor, offset, size, length, by_column) of `runs` into a row of `out`, if all are whole.
+def read_runs(paths: Bytes, places: NDArray[np.int64], width: int, out: Bytes) -> bool:
+    """Read each column (descriptor, offset, length) of `places` into a row of `out`. An item has `width` bytes.
 
-    If there are `paths`, they stand for the descriptors.
+    If there are `paths`, they name the files, and the first number says instead whether a matrix lies by column.
     """
     start, spare = 0, np.empty(0, np.uint32)
     for index in range(len(out)):
-        descriptor, offset, size, length = runs[0, index], runs[1, index], runs[2, index], runs[3, index]
-        by_column = runs[4, index] != 0 and size > 0
+        descriptor, offset, length = places[0, index], places[1, index], places[2, index]
+        size = length * width
+        by_column = len(paths) > 0 and places[0, index] != 0 and size > 0
         if by_column and not len(spare):
             spare = np.empty(out.shape[1] // 4, np.uint32)
         if len(paths):
@@ -65,5 +66,5 @@ def read_runs(paths: Bytes, runs: NDArray[np.int64], out: Bytes) -> bool:
         if count != size:
             return False
         if by_column:
-            _transpose(spare, np.uint64(length), np.uint64(size // 4 // length), out[index].view(np.uint32))
+            _transpose(spare, np.uint64(length), np.uint64(width // 4), out[index].view(np.uint32))
     return True

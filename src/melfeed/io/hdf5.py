@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from melfeed.errors import DataError
 from melfeed.io.files import NUMERIC_KINDS, OpenFile, Run, Shape, StrPath, check_expansion, unreadable
-from melfeed.io.hdf5_gzip import Packed, packed, unpacked
+from melfeed.io.hdf5_gzip import Chunks, chunks_of, unpacked
 
 _MOST_LINKS = 16  # HDF5's own limit on soft links in one path
 _AT_ONCE = 8  # datasets that are unpacked together
+_MOST_KEPT = 100_000  # datasets of one file whose chunks are remembered, at about a kilobyte each
 
 
 class _Dataset(NamedTuple):
@@ -23,7 +24,7 @@ class _Dataset(NamedTuple):
     dtype: np.dtype[Any]
     shape: Shape
     run: Run | None
-    gzip_chunk: Shape | None = None
+    chunks: Chunks | None = None
 
 
 class Hdf5File:
@@ -48,6 +49,7 @@ class Hdf5File:
         except (OSError, ValueError) as error:
             raise unreadable(path, error) from None
         self._id = self.h5.id
+        self._chunks: dict[str, Chunks] = {}
 
     def close(self) -> None:
         """Finish writing and let the file go."""
@@ -80,12 +82,12 @@ class Hdf5File:
         with self.naming_errors(key):
             return _read(self._open(key, NUMERIC_KINDS))
 
-    def read_packed(self, key: str) -> Packed | NDArray[Any]:
-        """A dataset of numbers: still packed, if with gzip alone, so that threads can share the unpacking."""
-        with self.naming_errors(key):
-            handle, dtype, shape, _, chunk = dataset = self._open(key, NUMERIC_KINDS)
-            found = packed(handle, dtype, shape, chunk) if chunk else None
-            return found or _read(dataset)
+    def chunks(self, key: str) -> Chunks | None:
+        """Where a dataset of numbers lies if it is packed with gzip alone, so that threads can share the unpacking."""
+        if key not in self._chunks:
+            with self.naming_errors(key):
+                return self._open(key, NUMERIC_KINDS).chunks
+        return self._chunks[key]
 
     def read_opaque(self, key: str) -> bytes:
         """The bytes of an opaque dataset."""
@@ -129,7 +131,12 @@ class Hdf5File:
         if creation.get_external_count() or creation.get_layout() == h5d.VIRTUAL:
             raise self._outside(key)
         gzip = native and creation.get_nfilters() == 1 and creation.get_filter(0)[0] == h5z.FILTER_DEFLATE
-        return _Dataset(handle, dtype, shape, None, creation.get_chunk() if gzip else None)
+        chunks = self._chunks.get(key)
+        if gzip and self.file and not chunks:
+            chunks = chunks_of(self.file, handle, dtype, shape, creation.get_chunk())
+            if chunks and len(self._chunks) < _MOST_KEPT:
+                self._chunks[key] = chunks
+        return _Dataset(handle, dtype, shape, None, chunks)
 
     def _follow(self, key: str) -> bytes | None:
         """Follow a path one link at a time, since HDF5 would follow an external one wherever it stood."""
@@ -162,16 +169,13 @@ class Hdf5File:
 
 def read_datasets(places: Iterator[tuple[Hdf5File, str]]) -> list[NDArray[Any]]:
     """The dataset of numbers at each file and key, in a way that gains from more threads."""
-    from h5py._objects import phil
-
     arrays: list[NDArray[Any]] = []
     while some := list(islice(places, _AT_ONCE)):
-        with phil:  # h5py takes this lock for each call, at which two threads would wake each other
-            found = [file.read_packed(key) for file, key in some]
-        if (values := unpacked([item for item in found if isinstance(item, Packed)])) is None:
-            arrays += [file.read(key) for file, key in some]  # h5py names the damage
-        else:
-            arrays += [values.pop(0) if isinstance(item, Packed) else item for item in found]
+        found = [file.chunks(key) for file, key in some]
+        values = unpacked(list(filter(None, found)))  # of a damaged one, h5py names the fault
+        arrays += [
+            values.pop(0) if values and chunks else f.read(k) for (f, k), chunks in zip(some, found, strict=True)
+        ]
     return arrays
 
 

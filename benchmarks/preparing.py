@@ -1,15 +1,19 @@
 """The whole job on over an hour of audio: `melfeed prepare` against a script on librosa, pyworld and praatio.
 
-Both run as commands, start-up included, on all cores, with the LJSpeech clips repeated under new ids.
+Both run as commands, start-up included, on all cores, with links to the LJSpeech clips under new ids. Then the job is
+run again, on more hours, and on many tiny utterances.
 """
 
 import itertools
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -18,82 +22,70 @@ from harness import DATA, anonymous_megabytes, best_seconds, table
 
 import melfeed as mf
 
-COPIES = 17
+COPIES = 17  # of the clips, for an hour
+SPREAD, PEER = (Path(__file__).with_name(f"preparing_{name}.py") for name in ("spread", "peer"))
 
 
-def write(folder, copies):
-    """Return the seconds of audio written."""
-    lines, seconds = [], 0
-    for part in ("wavs", "TextGrid"):
-        (folder / part).mkdir(parents=True)
+def clips():
     for line in (DATA / "ljspeech" / "metadata.csv").read_text(encoding="utf-8").splitlines():
         name, text = line.split("|", 1)
-        wav, grid = DATA / f"ljspeech/wavs/{name}.wav", DATA / f"ljspeech_mfa/TextGrid/LJSpeech/{name}.TextGrid"
-        for copy in range(copies):
-            shutil.copyfile(wav, folder / "wavs" / f"{name}-{copy}.wav")
-            shutil.copyfile(grid, folder / "TextGrid" / f"{name}-{copy}.TextGrid")
-            lines.append(f"{name}-{copy}|{text}\n")
-            seconds += soundfile.info(wav).duration
-    (folder / "metadata.csv").write_text("".join(lines), encoding="utf-8")
-    return seconds
+        yield name, text, DATA / f"ljspeech/wavs/{name}.wav", DATA / f"ljspeech_mfa/TextGrid/LJSpeech/{name}.TextGrid"
 
 
-def run(command, out, environment, watch):
-    """Seconds, or with `watch` the peak of private memory."""
+@contextmanager
+def linked(originals, copies):
+    """A corpus, a place for its store, and its seconds of audio."""
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, lines, seconds = Path(temporary, "corpus"), [], 0
+        for part in ("wavs", "TextGrid"):
+            (folder / part).mkdir(parents=True)
+        for name, text, wav, grid in originals:
+            for copy in range(copies):
+                (folder / "wavs" / f"{name}-{copy}.wav").symlink_to(wav)
+                (folder / "TextGrid" / f"{name}-{copy}{grid.suffix}").symlink_to(grid)
+                lines.append(f"{name}-{copy}|{text}\n")
+            seconds += copies * soundfile.info(wav).duration
+        (folder / "metadata.csv").write_text("".join(lines), encoding="utf-8")
+        yield folder, Path(temporary, "out"), seconds
+
+
+def run(command, out, memory=None):
+    """A command's seconds, the peak of `memory` if that is given, and its output."""
     shutil.rmtree(out, ignore_errors=True)
+    # One BLAS thread in each process is the peer's fastest setting.
+    environment = os.environ | ({"OMP_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"} if command[0] == PEER else {})
     start, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, *command], env=os.environ | environment, stdout=subprocess.PIPE)
-    while watch and process.poll() is None:
-        peak = max(peak, anonymous_megabytes(process))
+    process = psutil.Popen([sys.executable, *command], env=environment, stdout=subprocess.PIPE)
+    while memory and process.poll() is None:
+        peak = max(peak, memory(process))
         time.sleep(0.02)
-    process.communicate()
+    output = process.communicate()[0]
     if process.returncode:
         raise SystemExit(f"{command} failed")
-    return peak if watch else time.perf_counter() - start
+    return time.perf_counter() - start, peak, output
 
 
-def second_run():
-    """In one process, so without start-up."""
-    with tempfile.TemporaryDirectory() as temporary:
-        corpus = Path(temporary, "corpus")
-        write(corpus, COPIES)
-
-        def prepare(name):
-            options = {"recipe": "fastspeech2", "alignments": corpus / "TextGrid", "splits": {"val": 20}}
-            mf.prepare(mf.open(corpus), Path(temporary, name), quiet=True, **options)
-
-        def after_a_change():
-            next((corpus / "wavs").iterdir()).touch()
-            prepare("store")
-
-        names = (f"new{number}" for number in itertools.count())
-        ways = {
-            "first": lambda: prepare(next(names)),
-            "unchanged": lambda: prepare("store"),
-            "one clip changed": after_a_change,
-        }
-        times = best_seconds(ways)
-    rows = [[name, f"{taken:.3f}", f"{taken / times['first']:.1%}"] for name, taken in times.items()]
-    table("Preparing that hour again", ["run", "s", "of the first"], rows)
+def own_megabytes(process):
+    """The anonymous memory of a process without its children."""
+    with suppress(OSError, TypeError):
+        return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) * 1024 / 1e6
+    return 0
 
 
-def main():
+def melfeed(corpus, out):
+    return ["-m", "melfeed", "prepare", corpus, out, "--recipe", "fastspeech2", "--alignments", corpus / "TextGrid"]
+
+
+def first_run():
     rows = []
     for copies in (1, COPIES):
-        with tempfile.TemporaryDirectory() as temporary:
-            corpus, out = Path(temporary, "corpus"), Path(temporary, "out")
-            seconds = write(corpus, copies)
-            options = ["--recipe", "fastspeech2", "--alignments", corpus / "TextGrid"]
-            script = Path(__file__).with_name("preparing_peer.py")
-            ways = {
-                "melfeed prepare": (["-m", "melfeed", "prepare", corpus, out, *options], {}),
-                # One BLAS thread in each process is the script's fastest setting.
-                "librosa + pyworld": ([script, corpus, out], {"OMP_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}),
-            }
-            memory = {name: run(command, out, variables, True) for name, (command, variables) in ways.items()}
-            times = {
-                name: min(run(c, out, variables, False) for _ in range(2)) for name, (c, variables) in ways.items()
-            }
+        with linked(clips(), copies) as (corpus, out, seconds):
+            ways = {"melfeed prepare": melfeed(corpus, out), "librosa + pyworld": [PEER, corpus, out]}
+            if copies > 1:
+                ways["melfeed on a Dask LocalCluster, its start included"] = [SPREAD, "dask", corpus, out]
+            memory = {name: run(command, out, anonymous_megabytes)[1] for name, command in ways.items()}
+            rounds = [{name: run(command, out)[0] for name, command in ways.items()} for _ in range(2)]
+        times = {name: min(taken[name] for taken in rounds) for name in ways}
         for name, taken in times.items():
             figures = [f"{taken:.2f}", f"{seconds / taken:,.0f}", f"{taken / times['melfeed prepare']:.1f}"]
             rows.append([f"{seconds / 60:.0f} min", name, *figures, f"{memory[name]:,.0f}"])
@@ -102,7 +94,77 @@ def main():
         ["audio", "way", "s", "x real time", "melfeed's speed to it", "private MB"],
         rows,
     )
+
+
+def again(corpus, out, options):
+    """The seconds of a first run, an unchanged one and one after a clip has changed, each with its `open`."""
+    numbers, link = itertools.count(), next((corpus / "wavs").iterdir())
+    content = link.read_bytes()
+    link.unlink()
+    link.write_bytes(content)
+
+    def prepare(name):
+        mf.prepare(mf.open(corpus), out / name, quiet=True, **options)
+
+    def after_a_change():
+        link.touch()
+        prepare("store")
+
+    ways = [lambda: prepare(f"new{next(numbers)}"), partial(prepare, "store"), after_a_change]
+    return best_seconds(dict(enumerate(ways)), repeats=3).values()
+
+
+def second_run():
+    """In one process, so without start-up."""
+    rows = []
+    for job, copies, options in [
+        ("fastspeech2", COPIES, {"splits": {"val": 20}}),
+        ("fastspeech2, max_seconds=8", COPIES, {"max_seconds": 8, "max_rejected": 1}),
+        ("tacotron2, English tokens", COPIES, {"recipe": "tacotron2", "alignments": None, "tokenizer": "english"}),
+        ("tacotron2, English tokens", 8 * COPIES, {"recipe": "tacotron2", "alignments": None, "tokenizer": "english"}),
+    ]:
+        with linked(clips(), copies) as (corpus, out, seconds):
+            first, *later = again(corpus, out, {"recipe": "fastspeech2", "alignments": corpus / "TextGrid"} | options)
+        rows.append([job, f"{seconds / 3600:.0f} h", f"{first:.2f}", *(f"{s:.3f} ({s / first:.1%})" for s in later)])
+    table("Preparing again", ["job", "audio", "first run, s", "unchanged, s", "one clip changed, s"], rows)
+
+
+def more_hours():
+    rows = []
+    for hours in (1, 4, 16, 32):
+        with linked(clips(), hours * COPIES) as (corpus, out, seconds):
+            taken, peak, _ = run(melfeed(corpus, out), out, anonymous_megabytes)
+            size = sum(path.stat().st_size for path in out.iterdir()) / 1e6
+        rows.append(
+            [f"{seconds / 3600:.0f} h", f"{taken:.1f}", f"{seconds / taken:,.0f}", f"{size:,.0f}", f"{peak:,.0f}"]
+        )
+    table("Preparing more hours", ["audio", "s", "x real time", "store MB", "private MB"], rows)
+
+
+def more_utterances(counts=(25_000, 50_000, 100_000)):
+    """What the calling process spends while workers derive: no cluster can take that from it."""
+    rows, last = [], None
+    with tempfile.TemporaryDirectory() as temporary:
+        name, text, wav, _ = next(clips())
+        tiny, label = Path(temporary, "tiny.wav"), Path(temporary, "tiny.lab")
+        soundfile.write(tiny, *soundfile.read(wav, start=2205, frames=2205))
+        label.write_text("0 500000 a\n500000 1000000 b\n")
+        for count in counts:
+            with linked([(name, text, tiny, label)], count) as (corpus, out, _):
+                _, peak, output = run([SPREAD, "processes", corpus, out], out, own_megabytes)
+            now = count, float(output), peak
+            slopes = [f"{1e6 * (now[k] - last[k]) / (count - last[0]):,.0f}" if last else "" for k in (1, 2)]
+            rows.append([f"{count:,}", f"{float(output):.1f}", f"{peak:,.0f}", *slopes])
+            last = now
+    header = ["utterances", "CPU s", "private MB", "µs for each one more", "bytes for each one more"]
+    table("What the caller of `prepare` spends while workers derive", header, rows)
+
+
+def main():
+    first_run()
     second_run()
+    more_hours()
+    more_utterances()
 
 
 if __name__ == "__main__":

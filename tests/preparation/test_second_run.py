@@ -266,6 +266,18 @@ def test_arrays_in_files_are_read_once_and_again_only_if_changed(tmp_path, monke
         np.testing.assert_array_equal(store[item["id"]]["mel"], item["mel"])
 
 
+def test_english_text_is_encoded_again_only_if_it_changed(folder, work):
+    options = {"recipe": "tacotron2", "alignments": None, "tokenizer": "english"}
+    prepared(folder, **options)
+    (manifest := folder / "corpus" / "metadata.csv").write_text(manifest.read_text().replace("Clip 7.", "Dr. No & I"))
+    for expected in ({"c007": {"tokens"}}, {}):
+        work.clear()
+        store = prepared(folder, **options)
+        assert work == expected
+        assert "".join(store.frontend.vocabularies["tokens"].decode(store["c007"]["tokens"])) == "doctor no  i.~"
+        assert store.table.notes == ("1 with '&', which has no id: c007",)
+
+
 def test_a_store_gains_or_drops_a_field_and_nothing_else_changes(folder):
     first = prepared(folder, recipe="vits", alignments=None, trim=True, peak=0.5)
     calls, corpus = [], first

@@ -94,9 +94,9 @@ def prepare(
     ] = False,
     max_rejected: Annotated[float | None, option("Fail if a larger share is unusable. Default: 0.05.", "SHARE")] = None,
     max_mismatch: Annotated[
-        float | None, option("How far an alignment's end may be off. Default: 3.", "FRAMES")
+        float | None, option("How far an alignment's end may be off. Default: the store's, or 3.", "FRAMES")
     ] = None,
-    threads: Annotated[int | None, option("Default: all cores.", "N")] = None,
+    threads: Annotated[int | None, option("Default: one for each core, and more for a corpus at a URL.", "N")] = None,
     scheduler: Annotated[str | None, option("Run on this Dask cluster, such as tcp://head:8786.", "ADDRESS")] = None,
     format: Format = None,
     root: Root = None,

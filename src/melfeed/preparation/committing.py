@@ -1,9 +1,9 @@
 """The end of a run of `prepare`: splits, the frontend and the manifest."""
 
 from collections.abc import Iterable, Mapping, Set
-from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from melfeed.checks.comparing import duplicates
 from melfeed.corpus.columns import Texts
@@ -71,7 +71,7 @@ def commit(
     frontend, added = fitted(job, statistics, values.get("speaker"), kept, request.fixed)
     notes = [*job.notes, *outcome.notes(names), *renewed, *added, *missed_sizes(list(by_recording.values()), sizes)]
     if isinstance(split_column := values.get("split"), Texts):
-        notes += _leaks(ids, split_column, outcome.fingerprints[outcome.is_written])
+        notes += _leaks(ids, split_column, is_train, outcome.fingerprints[outcome.is_written])
     if gone := earlier and sorted(earlier.rows.keys() - names - {finding.id for finding in outcome.left_out}):
         notes.append(f"{len(gone):,} no longer in the corpus, and so no longer in the store: {listing(gone)}")
     memory = {"options": {**request.remembered, **job.remembered}, "absent": absent}
@@ -79,10 +79,11 @@ def commit(
     return writer.commit(ids, {**values, **arrays}, fields, frontend, left_out, notes, outcome.work(), memory)
 
 
-def _leaks(ids: Texts, splits: Texts, fingerprints: Integers) -> list[str]:
+def _leaks(ids: Texts, splits: Texts, is_train: NDArray[np.bool_], fingerprints: Integers) -> list[str]:
     """A note on held-out utterances whose audio is also in another split."""
     found = duplicates(fingerprints, Corpus(Table.of(ids, {"split": splits})))
-    leaked = list(dict.fromkeys(cast(tuple[str], value)[0] for _, code, value in found if code == "E29"))
+    shared = fingerprints[[position for position, code, _ in found if code == "E29"]]
+    leaked = ids.take(np.flatnonzero(np.isin(fingerprints, shared) & ~is_train))
     return [f"{len(leaked):,} held out despite E29 (the same audio in two splits): {listing(leaked)}"] * bool(leaked)
 
 

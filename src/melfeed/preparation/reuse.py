@@ -18,7 +18,6 @@ from melfeed.corpus.columns import Texts, digest
 from melfeed.corpus.corpus import TRAIN
 from melfeed.corpus.fields import TOKEN
 from melfeed.corpus.padding import Integers
-from melfeed.corpus.store.arrow_files import read_index
 from melfeed.corpus.store.shards import Shards
 from melfeed.corpus.store.stored import StoredArrays
 from melfeed.corpus.store.writer import StoreWriter
@@ -46,9 +45,7 @@ class Earlier:
         self.rows = {name: row for row, name in enumerate(names)}
         self.absent: dict[str, str] = manifest.get("memory", {}).get("absent", {})
         self.options: dict[str, Any] = manifest.get("memory", {}).get("options", {})
-        self.work: dict[str, Any] = {}
-        with suppress(DataError):  # without it, everything is simply made again
-            self.work = read_index(writer.folder, manifest["work"], {}) if manifest.get("work") else {}
+        self.work = writer.previous_work()
 
     def shards(self, name: str) -> Shards | None:
         column = self.table.columns.get(name) if self.table else None

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from melfeed.corpus.arrays import PackedArrays
+from melfeed.corpus.arrays import Arrays, LazyArrays, PackedArrays
+from melfeed.corpus.columns import Texts, digest
 from melfeed.corpus.fields import array_field
 from melfeed.corpus.padding import Array, Integers
 from melfeed.corpus.table import Table
@@ -30,7 +31,7 @@ class Symbols:
         """Ids that are provisional for new symbols."""
         for symbol in sorted(set(symbols).difference(self._ids)):
             self._ids[symbol], self.new[symbol] = self._size + len(self.new), utterance
-        return np.array([self._ids[symbol] for symbol in symbols], np.int64)
+        return np.fromiter(map(self._ids.__getitem__, symbols), np.int64, len(symbols))
 
     def require_known(self) -> None:
         if self.fixed and self.new:
@@ -65,9 +66,12 @@ class Encoder:
 def tokenized(table: Table, rows: Integers, tokenizer: Tokenizer, encoder: Encoder) -> tuple[Table, list[str]]:
     """The table with tokens made from the text of these rows, and notes on what the tokenizer left out.
 
-    It runs in the caller's thread, since many phonemizers can run in no other.
+    It runs now, in the caller's thread, since many phonemizers can run in no other.
     """
-    texts, dropped, gave_ids = table.column("text"), defaultdict[str, list[str]](list), False
+    texts, gave_ids, known = cast(Texts, table.column("text")), False, encoder.symbols["tokens"].known
+    notes = _unspoken(table.ids, texts, rows) if tokenizer.name == "english" else []
+    if tokenizer.name == "english" and known == tokenizer.vocabulary and not {"tones", "unknown"} & {*encoder.settings}:
+        return _with_columns(table, {"tokens": _EnglishTokens(table.ids, texts)}, {"tokens": known}), notes
 
     def encode(row: int, utterance: str) -> dict[str, Array]:
         nonlocal gave_ids
@@ -83,17 +87,38 @@ def tokenized(table: Table, rows: Integers, tokenizer: Tokenizer, encoder: Encod
             raise DataError(
                 f"the tokenizer gives {symbol} for part of {text!r:.80}. Pass unknown={symbol!r} to accept that."
             )
-        for symbol in english().dropped(text) if tokenizer.name == "english" else ():
-            dropped[symbol].append(utterance)
         return encoder.encode(tokens, utterance)
 
     table = _with_tokens(table, rows, encode, encoder.symbols)
     if gave_ids and not encoder.symbols["tokens"].fixed:  # nothing says what they stand for
         vocabularies = {name: entry for name, entry in table.frontend.vocabularies.items() if name != "tokens"}
         table = replace(table, frontend=replace(table.frontend, vocabularies=vocabularies))
-    return table, [
-        f"{len(ids):,} with {symbol!r}, which has no id: {listing(ids, 3)}" for symbol, ids in dropped.items()
-    ]
+    return table, notes
+
+
+class _EnglishTokens(LazyArrays):
+    """Under the front end's own ids no row depends on another, so tasks make them, and only of texts that changed."""
+
+    def __init__(self, ids: Texts, texts: Texts) -> None:
+        super().__init__("tokens", ids, self._encode, lambda row: len(self._encode(row)))
+        self._texts = texts
+
+    def _encode(self, row: int) -> Array:
+        return english().encode(text) if (text := self._texts.get(row)).strip() else np.empty(0, np.int64)
+
+    def stamp(self, row: int) -> int:
+        return digest(f"english 1 {self._texts.get(row)}".encode())  # raise the number when the ids would differ
+
+    def part(self, rows: Integers) -> "_EnglishTokens":
+        return _EnglishTokens(self._ids.part(rows), self._texts.part(rows))
+
+
+def _unspoken(ids: Texts, texts: Texts, rows: Integers) -> list[str]:
+    dropped = defaultdict[str, list[str]](list)
+    for row in rows.tolist():
+        for symbol in english().dropped(texts.get(row)):
+            dropped[symbol].append(ids.get(row))
+    return [f"{len(own):,} with {symbol!r}, which has no id: {listing(own, 3)}" for symbol, own in dropped.items()]
 
 
 def _checked_ids(ids: list[int], encoder: Encoder) -> Integers:
@@ -122,7 +147,7 @@ def _with_tokens(
     table: Table, rows: Integers, encode: Callable[[int, str], dict[str, Array]], symbols: Mapping[str, Symbols]
 ) -> Table:
     arrays: dict[str, list[Array]] = {name: [np.empty(0, np.int64)] * len(table.ids) for name in symbols}
-    for row, utterance in _named(table, rows):
+    for row, utterance in zip(rows.tolist(), table.ids.take(rows), strict=True):
         try:
             for name, ids in encode(row, utterance).items():
                 arrays[name][row] = ids
@@ -132,13 +157,17 @@ def _with_tokens(
             if not isinstance(error, MelfeedError):
                 error.add_note(f"while making the tokens of utterance {utterance}")
             raise
-    columns, fields, vocabularies = dict(table.columns), dict(table.fields), dict(table.frontend.vocabularies)
-    for name, provisional in arrays.items():
+    columns, vocabularies = {}, {}
+    for name, own in arrays.items():
         vocabularies[name], final = symbols[name].settled()
-        settled = provisional if final is None else [final[ids] for ids in provisional]
-        columns[name], fields[name] = PackedArrays.of(settled, np.dtype(np.int64)), fields.get(name, array_field(name))
-    return replace(table, columns=columns, fields=fields, frontend=replace(table.frontend, vocabularies=vocabularies))
+        if final is not None:
+            for row, ids in enumerate(own):  # in place, so that memory does not double
+                own[row] = final[ids]
+        columns[name] = PackedArrays.of(own, np.dtype(np.int64))
+    return _with_columns(table, columns, vocabularies)
 
 
-def _named(table: Table, rows: Integers) -> Iterable[tuple[int, str]]:
-    return zip(rows.tolist(), table.ids.take(rows), strict=True)
+def _with_columns(table: Table, columns: Mapping[str, Arrays], vocabularies: Mapping[str, Vocabulary]) -> Table:
+    fields = {**table.fields, **{name: table.fields.get(name, array_field(name)) for name in columns}}
+    frontend = replace(table.frontend, vocabularies={**table.frontend.vocabularies, **vocabularies})
+    return replace(table, columns={**table.columns, **columns}, fields=fields, frontend=frontend)

@@ -3,7 +3,7 @@
 import io
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -41,20 +41,23 @@ def _flat(values: Array) -> Any:
     return pa.Array.from_buffers(pa.from_numpy_dtype(flat.dtype), len(flat), [None, pa.py_buffer(flat)])
 
 
-def _write(folder: Folder, stem: str, arrays: Mapping[str, Any]) -> tuple[Entry, dict[int, int]]:
+def _write(
+    folder: Folder, stem: str, arrays: Mapping[str, Any], sound: Container[str] = ()
+) -> tuple[Entry, dict[int, int]]:
     batch, file = pa.record_batch(list(arrays.values()), names=list(arrays)), _Chunks()
     with pa.ipc.new_file(file, batch.schema) as writer:
         writer.write_batch(batch)
     digest = checksum(*file.chunks)
     name = f"{re.sub(r'[^A-Za-z0-9_]', '_', stem)[:40]}-{digest}.arrow"
-    folder.write(name, *file.chunks)
+    if name not in sound:
+        folder.write(name, *file.chunks)
     return {"name": name, "bytes": file.size, "xxh3": digest, "rows": len(batch)}, file.places
 
 
-def write_index(folder: Folder, stem: str, columns: Mapping[str, Texts | Array]) -> Entry:
-    """Write a file of one string or number for each utterance in each column."""
+def write_index(folder: Folder, stem: str, columns: Mapping[str, Texts | Array], sound: Container[str] = ()) -> Entry:
+    """Write a file of one string or number for each utterance in each column, unless it is among the `sound` ones."""
     arrays = {name: c.to_arrow() if isinstance(c, Texts) else _flat(c) for name, c in columns.items()}
-    return _write(folder, stem, arrays)[0]
+    return _write(folder, stem, arrays, sound)[0]
 
 
 def read_index(folder: Folder, entry: Entry, dtypes: Mapping[str, str]) -> dict[str, Texts | Array]:

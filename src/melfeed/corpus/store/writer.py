@@ -14,7 +14,7 @@ from melfeed.corpus.fields import Field
 from melfeed.corpus.findings import Finding
 from melfeed.corpus.frontend import Frontend
 from melfeed.corpus.padding import Array
-from melfeed.corpus.store.arrow_files import write_index
+from melfeed.corpus.store.arrow_files import read_index, write_index
 from melfeed.corpus.store.folder import LOCK, Entry, Folder
 from melfeed.corpus.store.opening import Manifest, open_store, read_manifest
 from melfeed.corpus.store.shards import Shards
@@ -62,9 +62,21 @@ class StoreWriter:
         self.files = self.folder.sizes()
         self.manifest = read_manifest(self.folder)
         self.previous: Table | None = None
-        with suppress(*[DataError] * afresh):
-            self.previous = open_store(self.folder, self.manifest) if self.manifest else None
+        self._sound: set[str] = set()  # files that have matched their checksums
         self.superseded_bytes = 0
+        if self.manifest:
+            with suppress(*[DataError] * afresh):
+                self.previous = open_store(self.folder, self.manifest)
+                self._sound.add(self.manifest["index"]["name"])
+
+    def previous_work(self) -> dict[str, Any]:
+        """The `work` of the last commit. If that is damaged there is none, and everything is simply made again."""
+        if self.previous and self.manifest and (entry := self.manifest["work"]):
+            with suppress(DataError):
+                work = read_index(self.folder, entry, {})
+                self._sound.add(entry["name"])
+                return work
+        return {}
 
     def share(self) -> None:
         """Note that other processes write files too, and may go on for a while after this one has failed."""
@@ -102,8 +114,8 @@ class StoreWriter:
                 records[name] = asdict(field) | {"dtype": "text" if isinstance(column, Texts) else column.dtype.name}
                 index[name] = column
         manifest = {
-            "index": write_index(self.folder, "index", index),
-            "work": work and write_index(self.folder, "work", work),
+            "index": write_index(self.folder, "index", index, self._sound),
+            "work": work and write_index(self.folder, "work", work, self._sound),
             "left_out": [asdict(finding) for finding in left_out],
             "memory": memory or {},
             "notes": notes,

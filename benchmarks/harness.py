@@ -1,10 +1,12 @@
 """What the benchmarks share: the data folder, timing, memory and the printed table."""
 
 import contextlib
+import multiprocessing
 import re
 import threading
 import time
 import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -23,6 +25,12 @@ def best_seconds(ways, repeats=5):
             way()
             times[name].append(time.perf_counter() - start)
     return {name: min(values) for name, values in times.items()}
+
+
+def apart(function, *arguments):
+    """Call a function in a new process, so that its memory is its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def peak_megabytes(function):

@@ -105,7 +105,7 @@ def data_loader(dataset, workers, **options):
     return lambda: drain(loader)
 
 
-def np_load(folder, workers):
+def np_load(folder, workers, load=np.load, batches=None):
     """As PaddleSpeech has it: ids and durations in the manifest, and a file each for mel, pitch and energy."""
     import torch
 
@@ -114,7 +114,7 @@ def np_load(folder, workers):
     class Files(torch.utils.data.Dataset):
         def __getitem__(self, row):
             stem = f"{folder}/{rows[row]['id']}"
-            return rows[row] | {name: np.load(f"{stem}-{name}.npy") for name in ("mel", "pitch", "energy")}
+            return rows[row] | {name: load(f"{stem}-{name}.npy") for name in ("mel", "pitch", "energy")}
 
     def padded(arrays):
         longest = max(map(len, arrays))
@@ -125,7 +125,7 @@ def np_load(folder, workers):
         arrays |= {f"{name}_lengths": np.array([len(item[name]) for item in batch]) for name in ("tokens", "mel")}
         return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
-    return data_loader(Files(), workers, batch_sampler=sorted_batches(), collate_fn=collate)
+    return data_loader(Files(), workers, batch_sampler=batches or sorted_batches(), collate_fn=collate)
 
 
 def lhotse(folder, workers):

@@ -54,6 +54,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("melfeed")
     if name not in _HOMES:
         raise AttributeError(f"module 'melfeed' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"melfeed.{_HOMES[name]}"), name)

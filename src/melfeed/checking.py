@@ -10,11 +10,11 @@ from melfeed.checks.running import findings_of
 from melfeed.corpus.corpus import Corpus
 from melfeed.corpus.findings import MISALIGNED, UNREADABLE, Finding
 from melfeed.corpus.table import Table
-from melfeed.errors import OptionError, listing
+from melfeed.errors import OptionError
 from melfeed.formats.problems import Problems
 from melfeed.io.files import StrPath
 from melfeed.io.urls import place_of
-from melfeed.options import between, whole
+from melfeed.options import between, check_keywords, whole
 from melfeed.preparation.alignments import Alignments
 from melfeed.preparation.job import PHONES, SINGING, SPECTRA, TRACKS
 from melfeed.preparation.reporting import progress_bar
@@ -46,7 +46,7 @@ def check(
     output: TextIO | None = None,
     **options: Any,
 ) -> list[Finding]:
-    """Read every utterance, on all cores, and list what breaks the general rules or the recipe's.
+    """Read every utterance, and list what breaks the general rules or the recipe's.
 
     Given a path, with any options of `open`, it also lists every problem in the manifest. `alignments`, `tier` and
     `max_mismatch` are those of `prepare`. `subsampling` is the factor by which a CTC model shortens its input.
@@ -84,7 +84,7 @@ def checked(
     )
     workers = core_count() if threads is None else whole("threads", threads, 0)
     if isinstance(source, Corpus) and options:
-        raise OptionError(f"{listing(list(options))}: these are options of `open`, and the corpus is open already.")
+        check_keywords("check", check, options)  # those of `open` come too late for it
     corpus, problems = (source, Problems()) if isinstance(source, Corpus) else formats.read(source, **options)
     return Checked(corpus, _findings(corpus, problems, settings, workers, output), settings.recipe, aligned)
 

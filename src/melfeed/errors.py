@@ -5,7 +5,15 @@ from collections.abc import Iterable, Sequence
 
 
 class MelfeedError(Exception):
-    """The base of every error that input can cause. Its message gives the place, the value and the remedy."""
+    """The base of every error that input can cause. Its message gives the place, the value and the remedy.
+
+    >>> import melfeed as mf
+    >>> try:
+    ...     mf.recipe("vocoder", frames=0)
+    ... except mf.MelfeedError as error:
+    ...     print(error)
+    frames=0 must be a whole number, 1 or more.
+    """
 
 
 class DataError(MelfeedError):
@@ -32,7 +40,15 @@ class UnknownKeyError(MelfeedError, KeyError):
 
 
 class MelfeedWarning(UserWarning):
-    """Something was left out, and the call went on."""
+    """Something was left out, and the call went on. To make that an error:
+
+    >>> import warnings, melfeed as mf
+    >>> with warnings.catch_warnings(action="error", category=mf.MelfeedWarning):
+    ...     items = [{"id": name, "tokens": tokens, "mel": [[0.5]]} for name, tokens in [("a", [1]), ("b", [])]]
+    ...     mf.collate(mf.from_items(items), "asr", ["a", "b"])
+    Traceback (most recent call last):
+    melfeed.errors.MelfeedWarning: left out of the batch for an empty target: b
+    """
 
 
 def listing(names: Sequence[object], most: int = 8) -> str:

@@ -1,9 +1,8 @@
 """Verifying a store's files whole, each once, just before its arrays are read."""
 
+from bisect import bisect_right
 from pathlib import Path
 from threading import Lock
-
-import numpy as np
 
 from melfeed.checks.rules import RULES
 from melfeed.corpus.documents import MANIFEST
@@ -27,13 +26,13 @@ class Checksums:
     """The files of one column on a disk. One that is missing or cut is left for its reader to name."""
 
     def __init__(self, folder: LocalFolder, column: StoredArrays) -> None:
-        self._folder, self._shards = folder, column.shards
+        self._folder, self._shards, self._starts = folder, column.shards, column.shards.starts.tolist()
         self._locks = [Lock() for _ in column.shards.files]
         self._damaged: dict[int, str | None] = {}
 
     def damaged(self, row: int) -> str | None:
         """The file that holds the row, if it fails its checksum."""
-        file = int(self._shards.files_of(np.array(row)))
+        file = bisect_right(self._starts, row) - 1
         if file not in self._damaged:
             with self._locks[file]:
                 if file not in self._damaged:

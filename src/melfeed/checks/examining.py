@@ -107,6 +107,8 @@ class Examiner:
         self._arrays = {name: c for name, c in columns if isinstance(c, Arrays)}
         self._numbers = {name: c for name, c in columns if isinstance(c, Numbers) and not isinstance(c, LazyNumbers)}
         packed = {name for name, c in columns if isinstance(c, PackedArrays | StoredArrays)}
+        at_hand = all(name in packed and not column.remote for name, column in self._arrays.items())
+        self.gains_by_threads = bool(self.roles.sound) or not at_hand  # otherwise they only trade the GIL
         self._checksums = {} if settings.screening else checksums_of(table)
         self._vectors = {name for name in self._arrays if table.fields[name].axis == UTTERANCE}
         self._shaped = [name for name in self._arrays if name in self._vectors or name not in packed]

@@ -27,6 +27,7 @@ def findings_of(
 ) -> list[Finding]:
     """What breaks the rules, in the corpus's order. Of a sound utterance, only a few numbers stay in memory."""
     examiner = Examiner(corpus.table, settings)
+    threads *= examiner.gains_by_threads
     found: dict[int, list[Finding]] = {}
     kinds: dict[Shapes, int] = {}
     measures, shape_codes = np.zeros(len(corpus), _MEASURES), np.zeros(len(corpus), np.int64)

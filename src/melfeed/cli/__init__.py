@@ -28,9 +28,7 @@ app = typer.Typer(
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"melfeed {version('melfeed')}")
+        print(f"melfeed {mf.__version__}")
         raise typer.Exit
 
 

@@ -84,7 +84,11 @@ class Preset(Stft):
         return self.analyze(samples, rate).mel
 
     def analyze(self, samples: ArrayLike, rate: int, *, linear: bool = False) -> Spectra:
-        """The mel, the energy and optionally the linear spectrum, from one pass."""
+        """The mel, the energy and optionally the linear spectrum, from one pass.
+
+        >>> [part.shape for part in preset("hifigan").analyze(np.zeros(22050), 22050, linear=True)]
+        [(86, 80), (86,), (86, 513)]
+        """
         kind: Literal["raw", "windowed"] = "raw" if self.raw_energy else "windowed"
         signal, squares = self.resample(samples, rate), kind if self.use_energy else None
         frames = spectrum.analyze(signal, self, self.bank(), magnitude=linear, squares=squares)
@@ -115,7 +119,12 @@ class Preset(Stft):
         fmax: float = 1100.0,
         tracker: str = "melfeed",
     ) -> Floats:
-        """The pitch in Hz at the centre of each frame of the mel, (T,); 0 where unvoiced."""
+        """The pitch in Hz at the centre of each frame of the mel, (T,); 0 where unvoiced.
+
+        >>> tone = np.sin(2 * np.pi * 220 * np.arange(22050) / 22050)
+        >>> round(float(preset("hifigan").pitch(tone, 22050)[40]))
+        220
+        """
         from melfeed.features.pitch import track_pitch
 
         signal = _mono(samples, rate)
@@ -167,9 +176,8 @@ def _bank(of: Preset) -> spectrum.Bank:
 def _mono(samples: ArrayLike, rate: object) -> Floats:
     signal = np.asarray(samples)
     if signal.dtype.kind != "f":
-        raise DataError(
-            f"samples has dtype {signal.dtype}, but must be floats in [-1, 1]. Divide int16 samples by 32768."
-        )
+        remedy = "Divide int16 samples by 32768" if signal.dtype.kind == "i" else "Read a file with `soundfile.read`"
+        raise DataError(f"samples has dtype {signal.dtype}, but must be floats in [-1, 1]. {remedy}.")
     if signal.ndim != 1:
         raise DataError(f"samples has shape {signal.shape}, but must be mono. Pick or average its channels.")
     if not (isinstance(rate, numbers.Real) and MIN_RATE <= float(rate) <= MAX_RATE and rate % 1 == 0):

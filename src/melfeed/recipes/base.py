@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cache
-from itertools import groupby
 from typing import Any, ClassVar, get_args, get_type_hints
 
 import numpy as np
@@ -24,10 +23,8 @@ _type_hints = cache(get_type_hints)  # finding them takes longer than collating 
 _FROM_ALIGNMENTS = "`prepare` derives it from audio and alignments= (--alignments)"
 _REMEDIES = {
     **dict.fromkeys(["mel", "linear"], "`prepare` derives it from audio, as does a Loader with features="),
-    **dict.fromkeys(
-        ["durations", "pitch", "energy", "tones", "note", "syllable_duration_raw", "syllable_pos"], _FROM_ALIGNMENTS
-    ),
-    **dict.fromkeys(["f0_target", "voiced_target"], _FROM_ALIGNMENTS),
+    **dict.fromkeys(["durations", "pitch", "energy", "tones"], _FROM_ALIGNMENTS),
+    **dict.fromkeys(["note", "syllable_duration_raw", "syllable_pos", "f0_target", "voiced_target"], _FROM_ALIGNMENTS),
     "tokens": "`prepare` derives it from text, or from `alignments`",
     "audio": "open the recordings themselves, or `prepare` them for this recipe",
 }
@@ -118,6 +115,8 @@ class Recipe(ABC):
     def require(self, table: Table) -> None:
         """Refuse a table that lacks a field, and say how to derive it."""
         if missing := [name for name in self.fields(table) if name not in table.columns]:
-            grouped = groupby(missing, lambda name: _REMEDIES.get(name, "give it to `from_items` or `with_field`"))
-            remedies = " ".join(f"For {listing(list(names))}: {remedy}." for remedy, names in grouped)
+            grouped: dict[str, list[str]] = {}
+            for name in missing:
+                grouped.setdefault(_REMEDIES.get(name, "give it to `from_items` or `with_field`"), []).append(name)
+            remedies = " ".join(f"For {listing(names)}: {remedy}." for remedy, names in grouped.items())
             raise OptionError(f"the {self.name} recipe needs {listing(missing)}, which the corpus lacks. {remedies}")

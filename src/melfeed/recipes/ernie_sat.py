@@ -131,7 +131,7 @@ def _phone_spans(rows: Rows) -> tuple[Array, Array]:
 
 
 def _flat(rows: Rows, name: str) -> Array:
-    rows.require_equal(name, rows.spans(name).lengths, "tokens", rows.spans("tokens").lengths)
+    rows.require_aligned(name, "tokens")
     return rows.pad(name, np.int64).reshape(len(rows), -1)
 
 

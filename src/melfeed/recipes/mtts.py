@@ -52,7 +52,5 @@ class Mtts(Recipe):
 def _stream(rows: Rows, name: str) -> Array:
     if name == "speaker":
         return rows.table.speaker_ids(rows.rows)[:, None] * rows.mask("durations")
-    lengths, phones = rows.spans(name).lengths, rows.spans("durations").lengths
-    if lengths.tobytes() != phones.tobytes():
-        rows.require_equal(name, lengths, "durations", phones)
+    rows.require_aligned(name, "durations")
     return rows.pad(name, np.int64)

@@ -108,11 +108,17 @@ class Rows:
         self._spans[name] = spans
         if field := self.table.fields.get(name):
             first = name if field.axis == UTTERANCE else self._first_on_axis.setdefault(field.axis, name)
-            if first != name and spans.lengths.tobytes() != self._spans[first].lengths.tobytes():
-                self.require_equal(name, spans.lengths, first, self._spans[first].lengths)
+            if first != name:
+                self.require_aligned(name, first)
+
+    def require_aligned(self, name: str, other: str) -> None:
+        """Refuse the first row in which two fields differ in length."""
+        lengths, others = self.spans(name).lengths, self.spans(other).lengths
+        if lengths.tobytes() != others.tobytes():
+            self.require_equal(name, lengths, other, others)
 
     def require_equal(self, name: str, lengths: Integers, other: str, others: Integers) -> None:
-        """Refuse the first row in which two fields of one axis differ in length."""
+        """Likewise, for lengths that are known without reading the fields."""
         for k in np.flatnonzero(lengths != others)[:1]:
             reason = f"its {name} has length {lengths[k]}, but its {other} has {others[k]}. They must agree"
             raise self.error(k, f"{reason}: correct it, or leave it out with `select`.")

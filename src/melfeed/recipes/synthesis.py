@@ -145,8 +145,6 @@ def _durations(rows: Rows, frames: Integers) -> Array:
 def _track(rows: Rows, name: str, normalize: bool | None) -> Array:
     """A value for each token or, where the frontend says so, for each frame, as (rows, length, 1)."""
     other = "mel" if rows.table.frontend.settings.get(name, {}).get("level") == "frame" else "tokens"
-    lengths, others = rows.spans(name).lengths, rows.spans(other).lengths
-    if lengths.tobytes() != others.tobytes():
-        rows.require_equal(name, lengths, other, others)
+    rows.require_aligned(name, other)
     block = rows.pad(name, np.float32, normalize=normalize)
     return block[:, :, None] if block.ndim == 2 else block

@@ -33,7 +33,8 @@ def plot(what: Corpus | Mapping[str, Any], utterance: str | int | None = None) -
         return _utterance(what, utterance)
     if isinstance(what, Mapping) and utterance is None and what.keys() & {"id", "ids"}:
         return _batch(what) if "ids" in what else _utterance(from_items([what]), 0)
-    raise OptionError(f"cannot plot {what!r:.60}. Give a corpus and an utterance's id or position, or else a batch.")
+    given = "a whole corpus" if isinstance(what, Corpus) else f"{what!r:.60}"
+    raise OptionError(f"cannot plot {given}. Give a corpus and an utterance's id or position, or else a batch.")
 
 
 def _label(text: str) -> str:

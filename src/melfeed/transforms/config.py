@@ -73,6 +73,8 @@ def pipeline(spec: PipelineSpec, *, root: StrPath | None = None) -> Pipeline:
         return spec
     source, folders = "transforms", [Path()] if root is None else [Path(), Path(root)]
     content: object = [spec] if callable(spec) else spec
+    if isinstance(spec, str) and spec in TYPES and not Path(spec).is_file():
+        raise OptionError(f"transforms={spec!r} is a type of step, not a file. Give [{{'type': {spec!r}}}].")
     if isinstance(spec, str | os.PathLike):
         source = Setup(PathResolver(*folders)).find(os.fspath(spec))
         content = _read_yaml(source)

@@ -183,8 +183,7 @@ class KaldiFbank(Step):
         check_range(self, "n_shift", 1, MAX_FFT)
         check_range(self, "win_length", 2, MAX_FFT)
         check_range(self, "dither", 0, INT16_SCALE)
-        n_fft = 1 << (self.win_length - 1).bit_length()
-        grid = {"n_fft": n_fft, "win_length": self.win_length, "hop_length": self.n_shift}
+        grid = {"n_fft": None, "win_length": self.win_length, "hop_length": self.n_shift}
         self.features = preset("kaldi", rate=self.fs, n_mels=self.n_mels, fmax=None, floor=1e-7, **grid)
         self.by_scale = {1.0: self.features, INT16_SCALE: replace(self.features, sample_scale=1.0)}
 

@@ -97,21 +97,23 @@ def first_run():
 
 
 def again(corpus, out, options):
-    """The seconds of a first run, an unchanged one and one after a clip has changed, each with its `open`."""
+    """The seconds of `open`, and of `prepare`: at first, unchanged and after a clip has changed."""
     numbers, link = itertools.count(), next((corpus / "wavs").iterdir())
     content = link.read_bytes()
     link.unlink()
     link.write_bytes(content)
 
+    opened = mf.open(corpus)
+
     def prepare(name):
-        mf.prepare(mf.open(corpus), out / name, quiet=True, **options)
+        mf.prepare(opened, out / name, quiet=True, **options)
 
     def after_a_change():
         link.touch()
         prepare("store")
 
-    ways = [lambda: prepare(f"new{next(numbers)}"), partial(prepare, "store"), after_a_change]
-    return best_seconds(dict(enumerate(ways)), repeats=3).values()
+    ways = [partial(mf.open, corpus), lambda: prepare(f"new{next(numbers)}"), partial(prepare, "store"), after_a_change]
+    return best_seconds(dict(enumerate(ways)), repeats=4).values()
 
 
 def second_run():
@@ -124,9 +126,15 @@ def second_run():
         ("tacotron2, English tokens", 8 * COPIES, {"recipe": "tacotron2", "alignments": None, "tokenizer": "english"}),
     ]:
         with linked(clips(), copies) as (corpus, out, seconds):
-            first, *later = again(corpus, out, {"recipe": "fastspeech2", "alignments": corpus / "TextGrid"} | options)
-        rows.append([job, f"{seconds / 3600:.0f} h", f"{first:.2f}", *(f"{s:.3f} ({s / first:.1%})" for s in later)])
-    table("Preparing again", ["job", "audio", "first run, s", "unchanged, s", "one clip changed, s"], rows)
+            usual = {"recipe": "fastspeech2", "alignments": corpus / "TextGrid"}
+            opening, first, *later = again(corpus, out, usual | options)
+        shares = (f"{taken:.3f} ({taken / first:.1%})" for taken in later)
+        rows.append([job, f"{seconds / 3600:.0f} h", f"{opening:.3f}", f"{first:.2f}", *shares])
+    table(
+        "Preparing again",
+        ["job", "audio", "`open`, s", "first `prepare`, s", "unchanged, s", "one clip changed, s"],
+        rows,
+    )
 
 
 def more_hours():

@@ -16,7 +16,7 @@ from melfeed.preparation.alignments import Alignments
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(field_writer, "SHARD_BYTES", 50_000)  # four mels a file
+    monkeypatch.setattr(field_writer, "SHARD_BYTES", 56_000)  # four mels a file
     write_recordings(tmp_path, 20)
     return tmp_path
 

@@ -35,7 +35,7 @@ POINTS = int(os.environ.get("MELFEED_TEST_POINTS", 12))  # at which each run is 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(field_writer, "SHARD_BYTES", 120_000)  # nine mels a file
+    monkeypatch.setattr(field_writer, "SHARD_BYTES", 125_000)  # nine mels a file
     write_recordings(tmp_path, COUNT)
     return tmp_path
 

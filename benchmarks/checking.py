@@ -1,20 +1,17 @@
-"""`check` on an hour of audio against Lhotse's validation with its data read; `info` and the report at scale.
+"""`check` on an hour of audio against Lhotse's validation with its data read.
 
 Lhotse is given its manifests ready made, and its better figure of one thread and all. melfeed's time includes opening.
 """
 
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import lhotse
-import numpy as np
 import soundfile
 from harness import DATA, best_seconds, peak_megabytes, table
 
 import melfeed as mf
-from melfeed.report import write_report
 from melfeed.threads import core_count
 
 COPIES = 17
@@ -43,38 +40,27 @@ def against_lhotse(folder, suffix):
         with ThreadPoolExecutor(core_count()) as pool:
             list(pool.map(lambda recording: lhotse.validate(recording, read_data=True), recordings))
 
+    def reading():
+        with ThreadPoolExecutor(core_count()) as pool:
+            list(pool.map(lambda file: len(soundfile.read(file, dtype="int16")), (folder / "wavs").iterdir()))
+
     ways = {
         "ours": lambda: mf.check(folder),
         "lhotse": lambda: lhotse.validate_recordings_and_supervisions(*manifests, read_data=True),
         "threaded": threaded,
+        "reading": reading,
     }
     seconds = best_seconds(ways, repeats=7)
-    ratios = [f"{seconds[name]:.3f} s ({seconds[name] / seconds['ours']:.1f}x)" for name in ("lhotse", "threaded")]
+    ratios = [f"{seconds[name]:.3f} s ({seconds[name] / seconds['ours']:.1f}x)" for name in list(ways)[1:]]
     hours = f"{sum(recording.duration for recording in recordings) / 3600:.2f}"
     return [suffix, hours, f"{seconds['ours']:.3f} s", *ratios, f"{peak_megabytes(ways['ours']):.1f}"]
-
-
-def at_scale(folder, count, frames):
-    rng = np.random.default_rng(0)
-    items = (
-        {"id": f"u{k}", "tokens": rng.integers(1, 70, length // 6), "mel": rng.random((length, 80), np.float32)}
-        for k, length in enumerate(rng.integers(frames // 2, frames * 3 // 2, count))
-    )
-    mf.from_items(items, frontend=mf.Frontend(preset=mf.preset())).save(folder)
-    row, file = [f"{count:,}", frames], folder.with_suffix(".html")
-    for way in (lambda: mf.info(mf.open(folder)), lambda: mf.check(folder), lambda: write_report(folder, file)):
-        start = time.perf_counter()
-        way()
-        row.append(f"{time.perf_counter() - start:.3f} s")
-    return [*row, f"{file.stat().st_size / 1e6:.1f}"]
 
 
 def main():
     with tempfile.TemporaryDirectory() as name:
         rows = [against_lhotse(Path(name, suffix), suffix) for suffix in ("wav", "flac")]
-        table("Checking audio", ["files", "hours", "melfeed", "Lhotse", "Lhotse on threads", "melfeed's MB"], rows)
-        rows = [at_scale(Path(name, str(count)), count, frames) for count, frames in ((13_100, 200), (100_000, 24))]
-        table("Stores", ["utterances", "frames each", "info", "check", "report", "report's MB"], rows)
+    header = ["files", "hours", "melfeed", "Lhotse", "Lhotse on threads", "reading alone, on threads", "melfeed's MB"]
+    table("Checking audio", header, rows)
 
 
 if __name__ == "__main__":

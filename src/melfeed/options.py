@@ -13,7 +13,7 @@ from typing import Any, TypeGuard
 from melfeed.errors import OptionError, unknown_choice
 
 _URL = re.compile(r"(?:\w+::)*[A-Za-z][A-Za-z0-9+.-]+://")
-_SECRETS = re.compile(r"(://[^/:@\s]*:)[^/\s]*(?=@)|(\?)(?=[^\s'\"]*=)[^\s'\"]+")
+_SECRETS = re.compile(r"(://[^/:@\s]*:|https?://(?![^/@\s]*:))[^/\s]*(?=@)|(\?)(?=[^\s'\"]*=)[^\s'\"]+")
 
 
 def whole(name: str, value: object, least: int = 1) -> int:

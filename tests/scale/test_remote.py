@@ -104,11 +104,11 @@ def test_only_plain_storage_is_read(url):
         remote.fetch(url)
 
 
-@pytest.mark.parametrize("fault", [None, "403"])
-def test_secrets_are_never_shown(bucket, fault):
+@pytest.mark.parametrize(("fault", "user"), [(None, "ann:hunter2"), ("403", "ann:hunter2"), ("403", "hunter2")])
+def test_secrets_are_never_shown(bucket, fault, user):
     if fault:
         bucket.fail(fault)
-    address = os.environ["AWS_ENDPOINT_URL"].replace("://", "://ann:hunter2@")
+    address = os.environ["AWS_ENDPOINT_URL"].replace("://", f"://{user}@")
     with pytest.raises((DataError, StorageError), match=r"b\.wav") as caught:
         remote.fetch(f"{address}/{bucket.name}/b.wav?Signature=hunter3")
     assert bucket.log

@@ -1,8 +1,8 @@
 """Reading a corpus in place, from `mf.open` to an epoch of padded batches, against a bare loop over its arrays.
 
 The bare loop parses no manifest, plans nothing and pads nothing: it reads each array and drops it. The page cache
-is warm. The utterances have LJSpeech's lengths, or a quarter of them. The limit is the least that the machine must do,
-shared among all its cores: copy the files' bytes out of the page cache and, for gzip, inflate them with zlib.
+is warm. The utterances have LJSpeech's lengths, or a quarter of them. "Bare" is the work that cannot be avoided,
+shared among all cores: copying the files' bytes out of the page cache and, for gzip, inflating them with zlib.
 """
 
 import json
@@ -96,19 +96,20 @@ def hdf5(folder, items, compression):
     return manifest(folder, items, "hdf5", [f"{folder}/feats.h5:{name}" for name in items]), "asr", [loop]
 
 
-# Each layout's peer, number of utterances, writer and the writer's options.
+# Each layout's peer, number of utterances, writer and the writer's options. A Loader's first epoch also pays once for
+# its buffers, which would outweigh 2,048 of Kaldi's matrices.
 LAYOUTS = {
     "PaddleSpeech dump": ("np.load", 2048, dump),
     "npy": ("np.load", 2048, npy, "C"),
     "npy, Fortran's order": ("np.load", 2048, npy, "F"),
-    "Kaldi FM": ("kaldi_native_io", 2048, kaldi, False),
+    "Kaldi FM": ("kaldi_native_io", 8192, kaldi, False),
     "Kaldi CM": ("kaldi_native_io", 2048, kaldi, True),
     "HDF5": ("h5py", 2048, hdf5, None),
     "HDF5, gzip": ("h5py", 384, hdf5, "gzip"),
 }
 
 
-def limit(folder, count, packed):
+def bare(folder, count, packed):
     """The bare work on the folder's arrays, in pieces of a batch's size. Each core reads into a block of its own."""
     files = [file for file in folder.iterdir() if file.suffix in (".npy", ".ark", ".h5")]
     step = sum(file.stat().st_size for file in files) * BATCH // count
@@ -138,15 +139,15 @@ def compare(count, packed, path, recipe, loops):
         "first": lambda: drain(made["loader"]),
         "later": lambda: drain(made["loader"]),
     }
-    seconds = best_seconds(dict(enumerate(loops)) | {"limit": limit(path.parent, count, packed)} | stages)
+    seconds = best_seconds(dict(enumerate(loops)) | {"bare": bare(path.parent, count, packed)} | stages)
     peer = min(seconds[number] for number in range(len(loops)))
-    times = [f"{1e6 * value / count:.1f}" for value in (peer, *map(seconds.get, [*stages, "limit"]))]
+    times = [f"{1e6 * value / count:.1f}" for value in (peer, *map(seconds.get, [*stages, "bare"]))]
     ratios = [f"{peer / seconds[epoch]:.1f}" for epoch in ("first", "later")]
     return [*times, *ratios, f"{peak_megabytes(lambda: drain(stage() for stage in stages.values())):.0f}"]
 
 
 def main():
-    header = ["layout", "peer", "peer µs", "open µs", "Loader µs", "first epoch µs", "later µs", "limit µs"]
+    header = ["layout", "peer", "peer µs", "open µs", "Loader µs", "first epoch µs", "later µs", "bare µs"]
     header += ["first against peer", "later against peer", "peak MB"]
     for title, shrink in ("180 KB", 1), ("45 KB", 4):
         rows = []

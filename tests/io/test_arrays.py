@@ -21,7 +21,8 @@ from hypothesis.extra import numpy as arrays_of
 from melfeed.errors import DataError
 from melfeed.formats.references import References, Source
 from melfeed.io import arrays
-from melfeed.io.arrays import ArrayReader, guess_filetype, read_all
+from melfeed.io.arrays import ArrayReader, read_all
+from melfeed.io.locations import guess_filetype
 from melfeed.io.paths import PathResolver
 
 MEL = np.arange(24, dtype=np.float32).reshape(6, 4)

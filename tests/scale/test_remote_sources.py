@@ -222,7 +222,9 @@ def test_check_info_export_and_load_time_features(bucket, tmp_path):
         for corpus in (far, near)
     )
     assert_same(*map(dict, batches))
-    mf.export(far, tmp_path / "out", "kaldi")
+    bucket.log.clear()
+    mf.export(mf.open(url).select(range(4)), tmp_path / "out", "kaldi")
+    assert [request.key for request in bucket.log].count("corpus/wavs/u0000.wav") == 1
     np.testing.assert_array_equal(mf.open(tmp_path / "out")["u0002"]["audio"], near["u0002"]["audio"])
 
 

@@ -85,7 +85,7 @@ class AudioFiles(LazyArrays):
     def encoded(self, row: int) -> str | bytes | None:
         """The path of `whole_file`, or the bytes of such a file that is remote or embedded in another."""
         if self.remote:
-            return self._files_ahead.get(self._encoded, row, len(self._ids), self.row_bytes)
+            return self._files_ahead.get(self._fetched_file, row, len(self._ids), self.row_bytes)
         return self._encoded(row)
 
     def stamp(self, row: int) -> int:
@@ -121,19 +121,22 @@ class AudioFiles(LazyArrays):
         for start in range(0, len(unknown), _HEADERS_AT_ONCE):
             list(requests().map(learn, unknown[start : start + _HEADERS_AT_ONCE].tolist()))
 
+    def _object(self, row: int) -> object:
+        """While this is held, the row's header and samples come from one request."""
+        return self._objects(self._find(row))
+
     def _fetched(self, row: int) -> Sound:
-        _held = self._objects(self._find(row))  # so that the header needs no request of its own
-        sound = self._sound(row, None)
+        _held, sound = self._object(row), self._sound(row, None)
         self._lengths[row] = self._length(row)
         return sound
 
-    def _encoded(self, row: int) -> str | bytes | None:
-        source = self._objects(self._whole(row))
-        if not isinstance(source, Remote):
-            return source
-        content = source.whole()
+    def _fetched_file(self, row: int) -> str | bytes | None:
+        _held, content = self._object(row), self._encoded(row)
         self._lengths[row] = self._length(row)
         return content
+
+    def _encoded(self, row: int) -> str | bytes | None:
+        return source.whole() if isinstance(source := self._objects(self._whole(row)), Remote) else source
 
     def _source(self, row: int) -> tuple[str | bytes, str | None]:
         """The path, URL or bytes of the row's recording, and a name for bytes."""

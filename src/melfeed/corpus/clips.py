@@ -76,11 +76,7 @@ class Clips(AudioFiles):
     def _sound(self, row: int, span: Span | None) -> Sound:
         source: str | bytes | Remote
         if isinstance(origin := self._find(row), str):
-            source = self._objects(origin)
-            # A part from the start is likely all there is. A later one may be a sliver of hours, to be read by range.
-            if isinstance(source, Remote) and not (self._parts and self._parts.starts[row] > 0):
-                source.load(SMALL)
-            name, info = shown(origin), audio_info(source)
+            name, info = shown(origin), audio_info(source := self._objects(origin))
         else:
             name, (source, info, _) = str(origin), self._loaded(origin)
         start, stop = self._bounds(row, info)
@@ -106,6 +102,12 @@ class Clips(AudioFiles):
 
     def part(self, rows: Integers) -> "Clips":
         return Clips(self._ids.part(rows), Known(self._find, rows), self._parts and self._parts.take(rows))
+
+    def _object(self, row: int) -> object:
+        """A part from the start is likely all there is. A later one may be a sliver of hours, to be read by range."""
+        if isinstance(source := super()._object(row), Remote) and not (self._parts and self._parts.starts[row] > 0):
+            source.load(SMALL)
+        return source
 
     def _loaded(self, origin: Member | Command) -> _Loaded:
         return self._recent.load(origin, tuple(map(file_stamp, origin.files())))

@@ -21,8 +21,9 @@ from melfeed.formats.problems import Problems
 from melfeed.formats.records import TOO_DEEP, commonest, is_too_deep, json_fault, json_lines, packed, string
 from melfeed.formats.references import FileArrays, References, Source, reader_near
 from melfeed.formats.sniffing import head, only_manifest
-from melfeed.io.arrays import FILETYPES, ArrayReader
+from melfeed.io.arrays import ArrayReader
 from melfeed.io.lines import read_text
+from melfeed.io.locations import FILETYPES
 
 LOOKS_LIKE = "ESPnet's data.json, or a manifest with an utt and its input or feat on each line"
 

@@ -17,13 +17,14 @@ from melfeed.formats.ljspeech_columns import guessed, header_of, unquoted
 from melfeed.formats.namesakes import SAME_FILE
 from melfeed.formats.problems import Problems
 from melfeed.formats.sniffing import first_line
+from melfeed.formats.trees import AUDIO_SUFFIXES, is_audio
 from melfeed.io.lines import read_lines
 from melfeed.io.paths import PathResolver
 from melfeed.io.urls import SECRETS, exists
 
 LOOKS_LIKE = "metadata.csv, or another list with lines of id|text"
 
-_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".sph", ".aiff", ".aif", ".m4a", ".WAV")
+_SUFFIXES = (*AUDIO_SUFFIXES, ".WAV")
 _OTHERS = (".scp", ".tar", ".parquet", ".arrow")
 _RESERVED = ("audio", "rate")
 _NUMBER = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -125,7 +126,7 @@ def _guessed(file: Path, lines: list[Line], width: int) -> list[str]:
 def _ids(names: list[str], same_file: Callable[[int, int], None], paths: PathResolver) -> list[str]:
     """A file's stem is its id, unless that would not tell two folders' files apart."""
     bare = [re.sub(SECRETS, r"\1\2", name) if "://" in name else name for name in names]
-    files = [name.lower().endswith(_SUFFIXES) for name in bare]
+    files = list(map(is_audio, bare))
     whole = [
         name.rpartition(".")[0].replace("\\", "/") if file else name for name, file in zip(bare, files, strict=True)
     ]
@@ -148,7 +149,7 @@ class _Finder:
 
     def __call__(self, row: int) -> str:
         name = self.names.get(row)
-        if name.lower().endswith(_SUFFIXES) or "://" in name:
+        if is_audio(name) or "://" in name:
             return self.paths.resolve(name)
         if exists(usual := self.paths.likeliest(name + _SUFFIXES[0])):
             return usual

@@ -12,13 +12,11 @@ from melfeed.io import bulk, kaldi
 from melfeed.io.audio import AudioInfo, audio_info, read_audio
 from melfeed.io.files import OpenFile, Run, Shape, StrPath
 from melfeed.io.hdf5 import Hdf5File, read_datasets
-from melfeed.io.locations import FILETYPES, guess_filetype, refuse_command, split_key, split_location
+from melfeed.io.locations import FILETYPES, refuse_command, split_key, split_location
 from melfeed.io.npy import NpzFile, locate_npy, npy_shape, read_npy
 from melfeed.io.paths import PathResolver
 from melfeed.io.runs import Kind
 from melfeed.io.scp import ScpFile
-
-__all__ = ["FILETYPES", "IN_ARCHIVES", "ArrayReader", "guess_filetype", "read_all"]
 
 T = TypeVar("T")
 

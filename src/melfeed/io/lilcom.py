@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from melfeed.errors import DataError
+from melfeed.errors import DataError, OptionError
 from melfeed.io.files import check_expansion
 
 
@@ -14,7 +14,7 @@ def decompress(data: bytes, name: str) -> NDArray[Any]:
     try:
         import lilcom
     except ImportError:
-        raise DataError(f"{name}: reading it needs lilcom: pip install 'melfeed[lilcom]'.") from None
+        raise OptionError(f"{name}: reading it needs lilcom: pip install 'melfeed[lilcom]'.") from None
     try:
         shape = lilcom.get_shape(data)
         check_expansion(name, 4 * int(np.prod(shape, dtype=object)), len(data))

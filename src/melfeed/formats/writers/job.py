@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 LINE_BREAK = re.compile(r"[\r\n\0]")
 SPACE = re.compile(r"[\s\0-\x1f\x7f]")
+_FEATURES = ("mel", "feats", "input1")
 _NOT_IN_NAMES = re.compile(r"[^\w.+@#=,-]|^[.-]")
 _LONGEST_NAME = 200  # bytes, of the 255 that file systems allow
 
@@ -49,6 +50,11 @@ class Job:
 
     def get(self, name: str, position: int) -> Any:
         return self.table.columns[name].get(int(self.corpus.rows[position]))
+
+    @cached_property
+    def features(self) -> str | None:
+        """The field that other tools take for an utterance's features."""
+        return next((name for name in _FEATURES if name in self.arrays and self.get(name, 0).ndim == 2), None)
 
     def positions(self, split: str) -> list[int]:
         return np.flatnonzero(np.isin(self.corpus.rows, self.corpus.split(split).rows)).tolist()

@@ -10,7 +10,6 @@ from melfeed.formats.writers.audio import PLAIN_WAV, write_clip
 from melfeed.formats.writers.job import LINE_BREAK, SPACE, Job
 from melfeed.io.kaldi_writer import can_hold, write_entry
 
-_FEATURES = ("mel", "feats", "input1")  # the first of these that the corpus has goes to feats.scp
 _OWN_FILES = ("utt2dur", "utt2num_frames", "utt2spk", "wav.scp", "feats.scp", "cmvn.scp")
 _USUAL_FILES = {"text": "text", "speaker": "utt2spk", "speaker_embedding": "xvector.scp"}
 
@@ -28,8 +27,7 @@ def check(job: Job) -> list[str]:
 def _files(job: Job) -> dict[str, str]:
     """The file of each field that can have one."""
     arrays = [name for name in job.arrays if can_hold(job.get(name, 0))]
-    features = [name for name in _FEATURES if name in arrays and job.get(name, 0).ndim == 2][:1]
-    files, taken = dict.fromkeys(features, "feats.scp"), set(_OWN_FILES)
+    files, taken = {name: "feats.scp" for name in arrays if name == job.features}, set(_OWN_FILES)
     for name in (*job.values, *arrays):
         file = f"{name}.scp" if name in arrays else f"utt2{name}"
         if name in _USUAL_FILES and (name in arrays) == _USUAL_FILES[name].endswith(".scp"):

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from melfeed.formats.writers.audio import COMMON, write_clip
 from melfeed.formats.writers.job import Job, file_names, to_json
 
-_FEATURES = ("mel", "feats", "input1")  # the first of these that the corpus has becomes the cuts' features
 _SUPERVISED = ("text", "speaker", "language", "gender")
 _RECOUNTED = (
     "Lhotse counts a cut's frames from its duration, so it will drop or repeat the last frame of some {0}s. "
@@ -30,8 +29,7 @@ def check(job: Job) -> list[str]:
 
 def _grid(job: Job) -> _Grid | None:
     """Lhotse cuts features by time, so features whose frames have no known times go with the other arrays."""
-    field = next((name for name in _FEATURES if name in job.arrays and job.get(name, 0).ndim == 2), None)
-    if field is None:
+    if (field := job.features) is None:
         return None
     if preset := job.table.frontend.preset:
         return _Grid(field, preset.hop_length, preset.rate)

@@ -13,10 +13,12 @@ import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 from harness import PrivateMemory, anonymous_megabytes, apart, best_seconds, table
-from loading import drain, items
+from loading import drain, items, timed
+from storage import bytes_from_disk, evict
 
 import melfeed as mf
 from melfeed.corpus.columns import Texts, offsets_of
+from melfeed.corpus.store import mapped
 from melfeed.corpus.store.folder import folder_at
 from melfeed.corpus.store.layout import Layout
 from melfeed.corpus.store.shards import Shards
@@ -84,6 +86,20 @@ def start(path, warm_up):
     return seconds["batch"], seconds["sort"], memory.megabytes
 
 
+def one_rank(path):
+    """Of 256, with so few mappings allowed that nearly every mel needs a new one, as in a store of many terabytes."""
+    mapped.MOST_MAPPED, recipe, rows = 512, mf.recipe("fastspeech2", normalize=False), []
+    evict(path)
+    loader = mf.Loader(mf.open(path), recipe, batch_size=32, rank=3, world_size=256)
+    for cache in ("cold", "warm"):
+        loader.set_epoch(0)
+        before, seconds = bytes_from_disk(), timed(lambda: drain(loader))
+        count, megabytes = len(loader) * 32, anonymous_megabytes(psutil.Process())
+        kilobytes = (bytes_from_disk() - before) / count / 1e3
+        rows.append([cache, f"{count / seconds:,.0f}", f"{kilobytes:.0f}", f"{megabytes:.0f}"])
+    return rows
+
+
 def endure(path):
     loader, process, rows = mf.Loader(mf.open(path), "fastspeech2", max_frames=17_000), psutil.Process(), []
     for epoch in range(1, 51):
@@ -111,6 +127,8 @@ def main():
             rows.append([f"{count:,}", f"{len(list(paths[count].iterdir())):,}", *figures])
         header = ["utterances", "files", "s", "ns an utterance", "times `np.argsort`", "private MB"]
         table("From opening a store to its first batch", header, rows)
+        header = ["page cache", "utterances/s", "KB from the disk an utterance", "private MB"]
+        table("One rank of 256 on ten million utterances", header, apart(one_rank, paths[SIZES[-1]]))
         header = ["after epoch", "private MB", "threads", "open files", "mappings"]
         table("Fifty epochs", header, apart(endure, Path(folder, "lj")))
 

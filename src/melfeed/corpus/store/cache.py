@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from melfeed.corpus.documents import writing
+from melfeed.corpus.store.memory import map_file
 from melfeed.options import as_path, between
 
 _BLOCK = 4096  # the least that a file takes
@@ -38,8 +37,8 @@ class Cache:
         return None
 
     def map(self, key: str) -> Any:
-        with suppress(OSError), pa.memory_map(os.fsencode(self.folder / "files" / key)) as source:
-            return source.read_buffer()
+        with suppress(OSError):
+            return map_file(self.folder / "files" / key)
         return None
 
     def put(self, key: str, content: bytes) -> None:

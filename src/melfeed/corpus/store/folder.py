@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 import xxhash
 from filelock import FileLock, Timeout
 
 from melfeed.corpus.documents import replace_file, writing
 from melfeed.corpus.store.cache import Cache
+from melfeed.corpus.store.memory import map_file
 from melfeed.errors import DataError, OptionError
 from melfeed.io import remote
 from melfeed.options import as_path, is_url, shown
@@ -78,10 +78,9 @@ class LocalFolder(Folder):
     place: Path
 
     def map(self, entry: Entry) -> Any:
-        """A file of the recorded size, mapped. pyarrow's mappings, unlike Python's, hold no descriptor."""
+        """A file of the recorded size, mapped."""
         try:
-            with pa.memory_map(os.fsencode(self.path(entry["name"]))) as source:
-                whole = source.read_buffer()
+            whole = map_file(self.path(entry["name"]))
         except OSError as error:
             raise self.damaged(
                 entry, f"cannot be opened ({os.strerror(error.errno) if error.errno else error})"

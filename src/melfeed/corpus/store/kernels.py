@@ -48,10 +48,29 @@ def checksums(addresses: Integers, sizes: Integers, out: Sums) -> None:
         out[i] = checksum(addresses[i], sizes[i])
 
 
-@kernel(nogil=False)
-def is_readable(page: int) -> bool:
-    """Whether a mapped page can be read. Reading one that was cut from its file would kill the process."""
-    return bool(_madvise(page, 1, _POPULATE_READ) == 0)
+@kernel(inline="always")
+def _advise(start: int, end: int) -> None:
+    """Have the system start reading these bytes alone. To touch them would read far around them too."""
+    for at in range(start - start % _PAGE, end, _ADVISED):
+        _madvise(at, min(_ADVISED, end - at), _WILLNEED)
+
+
+@kernel()
+def enter(files: Integers, numbers: Integers, addresses: Integers, sizes: Integers) -> None:
+    """Put files that were just mapped into the table.
+
+    A file's last page tells whether it has been cut since. Reading past a cut would kill the process.
+    """
+    for i in range(len(numbers)):
+        file, end = files[numbers[i]], addresses[i] + sizes[i]
+        offsets = addresses[i] + file[OFFSETS_AT]
+        _advise(offsets, offsets + min(8 * (file[END] - file[FIRST] + 1), _ADVISED))
+        _advise(end - 1, end)
+    for i in range(len(numbers)):
+        last_page = (addresses[i] + sizes[i] - 1) & -_PAGE
+        files[numbers[i], PROBE] = 0 if _madvise(last_page, 1, _POPULATE_READ) else last_page
+    for i in range(len(numbers)):  # last, since it tells other threads that the rest is there
+        files[numbers[i], ADDRESS] = addresses[i]
 
 
 @kernel(inline="always")
@@ -129,9 +148,7 @@ def read_ahead(rows: Integers, files: Integers, width: int) -> int:
     addresses, lengths = np.empty_like(rows), np.empty_like(rows)
     status = place(rows, files, width, addresses, lengths)
     for i in range(len(rows) if status == SOUND else 0):
-        end = addresses[i] + lengths[i] * width
-        for at in range(addresses[i] - addresses[i] % _PAGE, end, _ADVISED):
-            _madvise(at, min(_ADVISED, end - at), _WILLNEED)
+        _advise(addresses[i], addresses[i] + lengths[i] * width)
     return status
 
 

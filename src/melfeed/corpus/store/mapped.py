@@ -1,6 +1,5 @@
 """A field whose files are brought into memory whole, as they are needed. On a disk, that is by mapping them."""
 
-import mmap
 from collections.abc import Iterable
 from typing import Any, cast
 from weakref import WeakValueDictionary
@@ -73,13 +72,13 @@ class MappedArrays(StoredArrays):
             max(counts, key=counts.__getitem__)._mappings = None
         k, mappings = kernels(), self._mappings or _Mappings(self.shards)
         self._mappings, files = mappings, self._lacking(rows, mappings)
-        for file, buffer in zip(files, self._buffers(files), strict=True):
+        addresses, sizes = np.empty((2, len(files)), np.int64)
+        for place, (file, buffer) in enumerate(zip(files, self._buffers(files), strict=True)):
             # Of threads that race here, all use the first one's buffer, so no address outlives its memory.
             whole = mappings.buffers.setdefault(file, np.frombuffer(buffer, np.uint8))
-            entry, address, row = self.shards.files[file], whole.ctypes.data, mappings.table[file]
-            last_page = (address + len(whole) - 1) & -mmap.PAGESIZE
+            entry, row = self.shards.files[file], mappings.table[file]
             row[k.OFFSETS_AT], row[k.VALUES_AT] = entry["offsets_at"], entry["values_at"]
             row[k.CAPACITY] = (len(whole) - entry["values_at"]) // self._width if self._width else 2**31
-            row[k.PROBE] = last_page if k.is_readable(last_page) else 0
-            row[k.ADDRESS] = address  # last, since it says that the rest is there
+            addresses[place], sizes[place] = whole.ctypes.data, len(whole)
+        k.enter(mappings.table, np.array(files, np.int64), addresses, sizes)
         return mappings

@@ -1,0 +1,14 @@
+"""Mapping a file into memory."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+
+def map_file(path: Path | str) -> Any:
+    """A whole file as a buffer, none of it read. pyarrow's mappings, unlike Python's, hold no descriptor."""
+    with pa.memory_map(os.fsencode(path)) as source:
+        start = source.read_buffer(1)  # pyarrow has the system read all that is asked for
+        return pa.foreign_buffer(start.address, source.size(), start) if start.size else start

@@ -3,7 +3,7 @@
 import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, wait
 from functools import cache, partial
 from importlib.metadata import version
 from operator import call
@@ -62,9 +62,9 @@ def _guarded(function: Callable[..., R], *arguments: Any) -> R:
     try:
         return function(*arguments)
     except Exception as error:
-        raise StorageError(
-            f"the executor failed ({type(error).__name__}: {error}). Mend it and run again: finished work is kept."
-        ) from error
+        lost = "a task was cancelled, as when a scheduler is lost"
+        cause = lost if isinstance(error, CancelledError) else f"{type(error).__name__}: {error}"
+        raise StorageError(f"the executor failed ({cause}). Mend it and run again: finished work is kept.") from error
 
 
 def _result(future: Future[Any]) -> Any:

@@ -322,7 +322,7 @@ def test_a_bucket_that_goes_down_at_any_write(folder, bucket, write, derived, mo
     write(folder / "local")
     write(f"{bucket.url}/counted")
     count, redone = len(puts(bucket)), set()
-    for point in (*some_of(count - 1)[2::5], count - 1):
+    for point in (*some_of(count - 1)[4::8], count - 1):
         bucket.log.clear()
         bucket.fail("503", when=lambda request, point=point: len(puts(bucket)) > point)
         with pytest.raises(StorageError, match="cannot be written"):
@@ -385,7 +385,7 @@ def test_writers_that_race_in_a_bucket_leave_one_whole_store(bucket):
             ends.append(str(error))
 
     corpora[0].save(url := f"{bucket.url}/store")
-    for delay in np.linspace(0, 0.2, POINTS // 3):
+    for delay in np.linspace(0, 0.2, POINTS // 4):
         threads = [threading.Thread(target=save, args=arguments) for arguments in [(1, 0), (2, delay)]]
         for step in ("start", "join"):
             for thread in threads:

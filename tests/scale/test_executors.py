@@ -7,7 +7,7 @@ import signal
 import socket
 import sys
 import threading
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -30,6 +30,7 @@ def source(tmp_path_factory):
     for number in range(COUNT):
         phones = [(0, 0.2, "zyxwvut"[number // 8]), (0.2, 0.3, "sp"), (0.3, 0.5 if number != 30 else 0.9, "a")]
         write_textgrid(folder / "grids" / f"c{number:03d}.TextGrid", phones)
+    (folder / "corpus" / "metadata.csv").write_text("".join(f"c{n:03d}|H{'m' * n}.\n" for n in range(COUNT)))
     (folder / "corpus" / "wavs" / "c020.wav").unlink()
     soundfile.write(folder / "corpus" / "wavs" / "c050.wav", tone(0.5, rate=16000), 16000)
     return folder
@@ -81,25 +82,28 @@ def with_peaks(corpus, before=lambda item: None):
     return corpus.with_field("peaks", lambda item: before(item) or item["audio"][:50] * 2, version="1")
 
 
-def jobs(source, tmp_path):
+@pytest.fixture(scope="module")
+def jobs(source, tmp_path_factory):
+    """By name, each one's options and the files that it gives with no executor."""
+    local = tmp_path_factory.mktemp("local")
     recordings = mf.open(source / "corpus")
     sounds = [{"id": f"s{n}", "text": "ab"[n % 2], "audio": tone(0.2, 150 + n), "rate": RATE} for n in range(40)]
     arrays = mf.from_items(aligned_items(40, speaker=lambda number: f"s{number % 7}"))
-    return {
+    kinds = {
         "aligned": {},
         "segments": {"max_seconds": 0.4, "keep_audio": True, "storage": "int16", "max_rejected": 0.1},
         "text": {"recipe": "tacotron2", "alignments": None, "tokenizer": "english", "storage": "float16"},
         "own field": {"corpus": with_peaks(recordings.select(recordings.ids[::-1]))},
         "sounds in memory": {"corpus": mf.from_items(sounds), "recipe": "vits", "alignments": None},
-        "a store": {"corpus": arrays.save(tmp_path / "packed"), "alignments": None},
+        "a store": {"corpus": arrays.save(local / "packed"), "alignments": None},
     }
+    return {name: (own, files(prepared(source, local / name, **own).table.source)) for name, own in kinds.items()}
 
 
-def test_every_kind_of_job_gives_the_same_files(source, tmp_path, executor):
-    for name, options in jobs(source, tmp_path).items():
-        prepared(source, tmp_path / name, **options)
-        prepared(source, tmp_path / f"{name}, spread", executor=executor, **options)
-        assert files(tmp_path / f"{name}, spread") == files(tmp_path / name), name
+def test_every_kind_of_job_gives_the_same_files(source, tmp_path, jobs, executor):
+    for name, (options, expected) in jobs.items():
+        prepared(source, tmp_path / name, executor=executor, **options)
+        assert files(tmp_path / name) == expected, name
 
 
 def test_statistics_merge_and_a_second_run_adds_to_the_first(source, tmp_path, executor):
@@ -151,6 +155,16 @@ def test_a_killed_process_is_an_error_and_the_next_run_goes_on(source, tmp_path)
     prepared(source, tmp_path / "local", corpus)
     assert "from a run that did not end" in output.getvalue()
     assert files(tmp_path / "spread") == files(tmp_path / "local")
+
+
+def test_cancelled_tasks_are_an_error(source, tmp_path):
+    class Lost(Executor):
+        def submit(self, *_):
+            (future := Future()).cancel()
+            return future
+
+    with pytest.raises(StorageError, match="a task was cancelled"):
+        prepared(source, tmp_path / "store", executor=Lost())
 
 
 def test_a_worker_that_cannot_read_the_corpus_leaves_nothing_out(source, tmp_path, processes):

@@ -1,5 +1,6 @@
 """`melfeed prepare`."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -50,10 +51,14 @@ def _cluster(scheduler: str | None) -> Iterator[Executor | None]:
         client = Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:
         raise StorageError(f"--scheduler {scheduler}: {error}. Give the address that the scheduler printed.") from None
-    with client:
-        if not client.nthreads():
-            print(f"Waiting for workers to join {scheduler}.", file=sys.stderr)
-        yield client.get_executor(pure=False)
+    logging.disable(logging.ERROR)  # Dask logs a traceback for a lost scheduler, which `prepare` reports itself
+    try:
+        with client:
+            if not client.nthreads():
+                print(f"Waiting for workers to join {scheduler}.", file=sys.stderr)
+            yield client.get_executor(pure=False)
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def prepare(

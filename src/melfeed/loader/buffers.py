@@ -19,6 +19,7 @@ class Buffers:
 
     A buffer comes back only when the last array or tensor that views it is gone, so a batch that someone holds
     is never overwritten. It returns to the worker that filled it, in whose core's cache it may still be.
+    A worker with none takes another's, so there are no more than were ever in use at once.
     """
 
     def __init__(self) -> None:
@@ -34,21 +35,26 @@ class Buffers:
         if size <= SMALL_BYTES:
             return np.empty(shape, dtype)
         idle = self._idle[worker_number()]
-        buffer = _take(idle, size)
+        found = (_take(some, size) for some in (idle, *self._idle.copy().values()))
+        buffer = next(filter(None, found), None) or _new(size)
         # Views of `lease` keep it alive, because its own base is no array.
         lease = np.frombuffer(buffer, dtype, count)
         weakref.finalize(lease, idle.append, buffer).atexit = False
         return lease.reshape(shape)
 
 
-def _take(idle: deque[memoryview], size: int) -> memoryview:
+def _take(idle: deque[memoryview], size: int) -> memoryview | None:
     for _ in range(len(idle)):
         try:
             buffer = idle.pop()
-        except IndexError:  # a second iteration of the same Loader was first
+        except IndexError:  # another thread was first
             break
         if size <= len(buffer) <= 6 * size:
             return buffer
         idle.appendleft(buffer)
+    return None
+
+
+def _new(size: int) -> memoryview:
     memory = np.empty(size + size // 2 + _ALIGNMENT, np.uint8)  # pages past `size` cost nothing until used
     return memory[-memory.ctypes.data % _ALIGNMENT :].data

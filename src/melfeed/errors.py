@@ -61,6 +61,11 @@ def listing(names: Sequence[object], most: int = 8) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
+def printable(text: object) -> str:
+    """Text from a corpus, with the characters that would steer a terminal spelt out."""
+    return "".join(symbol if symbol.isprintable() else ascii(symbol)[1:-1] for symbol in str(text))
+
+
 def unknown_choice(option: str, value: object, choices: Iterable[str]) -> OptionError:
     """The error for a name that is not among `choices`, with the nearest one."""
     names = list(choices)

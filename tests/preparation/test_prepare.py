@@ -272,6 +272,12 @@ def test_without_alignments_tokens_are_characters(folder):
     assert store.frontend.encode("Clip 3.").tolist() == store[3]["tokens"].tolist()
 
 
+def test_an_id_cannot_steer_the_terminal(tmp_path):
+    corpus = mf.from_items([{"id": "a\x1b[2J", "text": "hi", "audio": np.zeros(8000), "rate": 16000}])
+    mf.prepare(corpus, tmp_path, recipe="tacotron2", output=(output := io.StringIO()))
+    assert "resampled from 16000 Hz: a\\x1b[2J" in output.getvalue()
+
+
 def test_supplied_fields_are_kept_and_checked(tmp_path):
     items = list(aligned_items(40, language=lambda k: "en"))
     items[1]["mel"][0, 0], items[2]["pitch"] = np.inf, items[2]["pitch"][1:]

@@ -13,9 +13,10 @@ import melfeed as mf
 from melfeed.cli.check import check
 from melfeed.cli.export import export
 from melfeed.cli.info import info
-from melfeed.cli.options import option, printable
+from melfeed.cli.options import option
 from melfeed.cli.prepare import prepare
 from melfeed.cli.report import report
+from melfeed.errors import printable
 
 app = typer.Typer(
     no_args_is_help=True,

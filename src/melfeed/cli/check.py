@@ -25,8 +25,8 @@ from melfeed.cli.options import (
     Threads,
     Tier,
     opening,
-    printable,
 )
+from melfeed.errors import printable
 
 if TYPE_CHECKING:
     from melfeed.corpus.findings import Finding

@@ -16,9 +16,8 @@ from melfeed.cli.options import (
     Root,
     Source,
     opening,
-    printable,
 )
-from melfeed.errors import listing
+from melfeed.errors import listing, printable
 
 
 def info(

@@ -1,15 +1,10 @@
-"""What several commands share: arguments, and safe printing."""
+"""What several commands share."""
 
 from typing import Annotated, Any
 
 import typer
 
 SHOWN = 5  # of a list of findings
-
-
-def printable(text: object) -> str:
-    """Text from a corpus, with the characters that would steer a terminal spelt out."""
-    return "".join(symbol if symbol.isprintable() else ascii(symbol)[1:-1] for symbol in str(text))
 
 
 def option(help: str, metavar: str | None = None) -> Any:

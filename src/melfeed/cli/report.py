@@ -20,8 +20,8 @@ from melfeed.cli.options import (
     Threads,
     Tier,
     opening,
-    printable,
 )
+from melfeed.errors import printable
 
 
 def report(

@@ -7,6 +7,7 @@ from typing import TextIO
 
 from melfeed.corpus.corpus import Corpus
 from melfeed.corpus.documents import MANIFEST
+from melfeed.errors import printable
 from melfeed.preparation.outcome import Outcome
 
 _SHOWN = 20
@@ -54,7 +55,7 @@ def summary(store: Corpus, outcome: Outcome, unused: int, seconds: float) -> str
         rows.append(("", f"and {', '.join(finding.id for finding in rest[:200])}{'...' * (len(rest) > 200)}"))
         rows.append(("", f"Each reason is in {MANIFEST}, and in `store.left_out`."))
     heading = f"Prepared {len(store):,} utterances{audio} in {seconds:.1f} s."
-    return "\n".join([heading, *(f"  {name:<9} {text}" for name, text in rows)])
+    return "\n".join([heading, *(f"  {name:<9} {printable(text)}" for name, text in rows)])
 
 
 def _duration(seconds: float) -> str:

@@ -173,9 +173,10 @@ def test_lexicon_files_as_people_have_them(tmp_path):
         b"READ(1)  R IY1 D\r\n\r\n<unk>\tspn\r\nit\t0.99\t0.1\t1.0\t1e-2\tIH1 T"
     )
     expected = {"#hash-mark": "HH AE1 SH", "déjà": "D EY1 JH AA2", "read": "R EH1 D", "it": "IH1 T"}
-    assert read_lexicon(path, encoding="latin-1") == expected
-    assert spelt(English(lexicon=path, encoding="latin-1").encode("Read it", probability=1)) == "read @IH1@T.~"
-    with pytest.raises(DataError, match=r"line 3.*encoding="):
+    assert read_lexicon(path) == expected
+    assert spelt(English(lexicon=path).encode("Read it", probability=1)) == "read @IH1@T.~"
+    path.write_bytes(path.read_bytes().removeprefix(b";;; CMUdict"))
+    with pytest.raises(DataError, match=r"line 3.*Save the file as UTF-8"):
         English(lexicon=path)
 
 

@@ -56,7 +56,7 @@ class _Text(NamedTuple):
 class English:
     """Turns English text into ids of `SYMBOLS`, ending with id 1. Threads can share one.
 
-    `lexicon` is a CMUdict-style or Montreal Forced Aligner file in `encoding`, or a mapping such as
+    `lexicon` is a CMUdict-style or Montreal Forced Aligner file, or a mapping such as
     `{"hi": "HH AY1"}`. By default it is CMUdict, from `melfeed[cmudict]`, loaded when first needed.
 
     >>> english = English(lexicon={"hi": "HH AY1"})
@@ -64,11 +64,11 @@ class English:
     '@HH@AY1 doctor no, seven.~'
     """
 
-    def __init__(self, *, lexicon: StrPath | Mapping[str, str] | None = None, encoding: str = "utf-8") -> None:
+    def __init__(self, *, lexicon: StrPath | Mapping[str, str] | None = None) -> None:
         if isinstance(lexicon, Mapping):
             lexicon = check_lexicon(lexicon)
         elif lexicon is not None:
-            lexicon = read_lexicon(lexicon, encoding=encoding)
+            lexicon = read_lexicon(lexicon)
         self._lexicon = lexicon
         self._plain = _compiler({})
 

@@ -20,7 +20,7 @@ _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
 _PROBABILITY = re.compile(r"[\d.]+(?:e-?\d+)?")
 
 
-def read_lexicon(path: StrPath, *, encoding: str = "utf-8") -> dict[str, str]:
+def read_lexicon(path: StrPath) -> dict[str, str]:
     r"""Each word of a CMUdict-style or Montreal Forced Aligner lexicon, in lower case, to its first entry.
 
     >>> path = getfixture("tmp_path") / "lexicon.txt"
@@ -28,7 +28,12 @@ def read_lexicon(path: StrPath, *, encoding: str = "utf-8") -> dict[str, str]:
     >>> read_lexicon(path)
     {'read': 'R EH1 D', 'it': 'IH1 T'}
     """
-    return _parse(read_text(path, encoding=encoding).split("\n"), f"{path}, line")
+    try:
+        text = read_text(path)
+    except DataError:  # CMUdict's own releases, which open with a comment, are in Latin-1
+        if not (text := read_text(path, encoding="latin-1")).startswith(";;;"):
+            raise
+    return _parse(text.split("\n"), f"{path}, line")
 
 
 def check_lexicon(entries: Mapping[str, str]) -> dict[str, str]:

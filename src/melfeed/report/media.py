@@ -5,6 +5,7 @@ import io
 
 import numpy as np
 import soundfile
+from numpy.fft import irfft, rfft
 
 from melfeed.checks.sound import peak_of
 from melfeed.corpus.padding import Array
@@ -42,14 +43,12 @@ def sound_url(samples: Array, rate: int) -> str:
 
 def griffin_lim(mel: Array, grid: Preset) -> Array:
     """Samples at the preset's rate whose mel is near this finite one. They are intelligible, but metallic."""
-    from scipy.fft import irfft, rfft
-    from scipy.signal import lfilter
-
     logs = (mel - grid.offset) / grid.gain * (1 if grid.log == "ln" else np.log(10))
     filters = grid.filters()
     means = np.exp(logs - logs.max()) / np.maximum(filters.sum(axis=1), 1e-12)
     bands = np.einsum("tm,mb->tb", means, filters / np.maximum(filters.sum(axis=0), 1e-12))  # back over their bins
-    magnitude = (bands ** (1 / grid.power)).astype(np.float32)
+    emphasis = abs(rfft([1, -grid.preemphasis], grid.n_fft)).clip(min=0.01)
+    magnitude = (bands ** (1 / grid.power) / emphasis).astype(np.float32)
     window = np.hanning(grid.win_length + 2)[1:-1].astype(np.float32)
     places = np.arange(len(mel))[:, None] * grid.hop_length + np.arange(grid.win_length)
     overlap = np.bincount(places.ravel(), np.tile(window**2, len(mel)))
@@ -65,6 +64,6 @@ def griffin_lim(mel: Array, grid: Preset) -> Array:
         heard = rfft(samples_of(spectrum)[places] * window, grid.n_fft)
         ahead, before = heard + _MOMENTUM * (heard - before), heard
         spectrum = ahead * (magnitude / np.maximum(abs(ahead), 1e-12))
-    samples = np.array(lfilter([1], [1, -grid.preemphasis], samples_of(spectrum)[max(0, grid.padding) :]), np.float32)
+    samples = samples_of(spectrum)[max(0, grid.padding) :]
     samples *= 0.7 / max(peak_of(samples), 1e-12)
     return samples

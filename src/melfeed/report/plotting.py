@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SPECTRA = ("mel", "mels", "mel_target", "speech", "feats", "input1", "linear")
+_MARGINS = {"left": 0.045, "right": 0.95, "bottom": 0.13, "top": 0.83}  # a layout engine would draw it all twice
 _MOST_ROWS, _MOST_PHONES, _TITLE = 12, 300, 110
 
 
@@ -65,7 +66,7 @@ def _utterance(corpus: Corpus, key: str | int) -> "Figure":
         raise OptionError(
             f"{scene.id} has no mel, and no audio to compute one from. Its fields: {listing([*corpus.fields])}."
         )
-    figure, axes = pyplot.subplots(figsize=(13, 3.8), layout="constrained")
+    figure, axes = pyplot.subplots(figsize=(13, 3.8), gridspec_kw=_MARGINS)
     step = scene.frame_seconds or 1
     _show(axes, scene.mel, step, colour_range(scene.mel))
     axes.set(xlabel="seconds" if scene.grid else "frames", ylabel="band")

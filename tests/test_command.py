@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 from samples import write_recordings
@@ -57,6 +58,11 @@ def test_a_warning_is_one_plain_line(tmp_path):
     (tmp_path / "corpus/wavs/c000.txt").write_text("One has a transcript.")
     (line,) = melfeed("info", "corpus/wavs", cwd=tmp_path).stderr.splitlines()
     assert re.fullmatch(r"warning: .* no transcript are left out: c001.wav.*", line)
+
+
+def test_the_short_help_and_the_version(tmp_path):
+    assert "Examples:" in melfeed("check", "-h", cwd=tmp_path).stdout
+    assert melfeed("--version", cwd=tmp_path).stdout.split() == ["melfeed", version("melfeed")]
 
 
 def test_demo(tmp_path):

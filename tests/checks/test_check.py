@@ -139,6 +139,11 @@ def test_ctc_is_refused_exactly_where_its_loss_is_infinite(need):
     assert verdicts(mf.check(corpus, mf.recipe("asr", subsampling_factor=2), subsampling=2)) == infinite
 
 
+def test_a_misspelt_option_is_named():
+    with pytest.raises(mf.MelfeedError, match="Did you mean 'alignments'"):
+        mf.check(mf.from_items(aligned_items(1)), alignment="grids")
+
+
 def test_a_singing_corpus_gets_the_singing_rules_unasked(golden):
     corpus = mf.open(golden / "singing_rules/corpus")
     assert ("e02_one_phone", "E2") in verdicts(mf.check(corpus))

@@ -106,6 +106,17 @@ def test_a_restored_file_is_found_by_the_same_corpus(store, tmp_path):
         np.testing.assert_array_equal(found["mel"], item["mel"])
 
 
+@pytest.mark.parametrize("kind", ["index-", "mel-"])
+def test_the_remedy_in_the_message_works(store, kind):
+    expected, corpus = epoch(store), mf.from_items(aligned_items(speaker=lambda k: "ab"[k % 2]))
+    min(store.glob(f"{kind}*")).unlink()
+    with pytest.raises(mf.MelfeedError, match="refit=True" if kind == "index-" else "delete it and run"):
+        epoch(store)
+    options = {"refit": True, "frontend": store, "storage": {"pitch": "int16"}} if kind == "index-" else {}
+    mf.prepare(corpus, store, recipe="fastspeech2", quiet=True, **options)
+    assert not refused(store, expected, "")
+
+
 CUT_WHILE_MAPPED = """
 import glob, os, sys, melfeed as mf
 loader = mf.Loader(mf.open(sys.argv[1]), "fastspeech2", batch_size=4)

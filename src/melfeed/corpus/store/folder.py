@@ -42,8 +42,10 @@ class Folder(ABC):
         return f"{self.place}/{Path(name).name}"  # no name in a manifest leads out of its store
 
     def damaged(self, entry: Entry, reason: str) -> DataError:
-        remedy = "Restore it from a copy, or delete it and run the `prepare` that made it again."
-        return DataError(f"{self.path(entry['name'])} {reason}. {remedy}")
+        remake = "delete it and run the `prepare` that made it again"
+        if "values_at" not in entry:  # without its index, a store cannot be added to
+            remake = f"`prepare` the store again with refit=True and, to keep its ids, frontend={str(self)!r}"
+        return DataError(f"{self.path(entry['name'])} {reason}. Restore it from a copy, or {remake}.")
 
     def verified(self, entry: Entry, content: Any) -> Any:
         """A file's content, if that is what its record says."""

@@ -109,6 +109,13 @@ class Texts(Column):
         positions = pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(np.ascontiguousarray(rows))])
         return Texts.from_arrow(self.to_arrow().take(positions))
 
+    def is_in(self, texts: Iterable[str]) -> Array:
+        """Whether each row is one of `texts`, without a Python string for each."""
+        import pyarrow.compute as pc
+
+        found = pc.is_in(self.to_arrow(), Texts.of(texts).to_arrow()).cast("uint8")
+        return np.frombuffer(found.buffers()[1] or b"", np.bool_, len(self))
+
     def part(self, rows: Integers) -> "Texts":
         return self.subset(rows.astype(np.int64, copy=False))
 

@@ -113,7 +113,7 @@ class Corpus:
         if not all(isinstance(entry, Finding | str) for entry in listed):
             raise OptionError(f"findings={findings!r:.80} must be a list of findings, or of ids.")
         names = {entry.id if isinstance(entry, Finding) else entry for entry in listed}
-        return self.select([name not in names for name in self.ids]) if names else self
+        return Corpus(self.table, self.rows[~self.table.ids.is_in(names)[self.rows]]) if names else self
 
     def split(self, name: str) -> "Corpus":
         """A view of one split."""

@@ -143,6 +143,7 @@ def test_nemo_times(home, times, part):
     corpus = mf.open(lines(home, {"audio_filepath": "C:\\data\\a b.wav", **times}))
     np.testing.assert_array_equal(corpus["a b"]["audio"], LEFT[part])
     assert corpus.lengths("audio") == len(LEFT[part])
+    assert ("W17" in [finding.rule for finding in mf.check(corpus)]) == (times in ({"duration": 4}, {"duration": 1}))
 
 
 @pytest.mark.parametrize("odd", ["x", 5])

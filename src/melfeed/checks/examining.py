@@ -89,7 +89,7 @@ def _general_rules(table: Table, settings: Settings) -> tuple[Rule, ...]:
     codes += ["E30"] * (isinstance(recipe, Asr) or settings.subsampling is not None)
     codes += ["W6"] * isinstance(recipe, DeepVoice3)
     codes.append("E18 W10" if pitched or (needs is None and settings.phones) else "W10 W13")
-    return named(" ".join([*codes, "W11 W12 W9"]))
+    return named(" ".join([*codes, "W11 W12 W9 W17"]))
 
 
 class Examiner:

@@ -6,6 +6,7 @@ import numpy as np
 
 from melfeed.checks.rule import Utterance
 from melfeed.checks.sound import LOUDEST
+from melfeed.corpus.clips import Clips
 from melfeed.corpus.fields import UTTERANCE
 from melfeed.errors import listing
 from melfeed.recipes import Asr
@@ -109,6 +110,11 @@ def unknown_words(u: Utterance) -> int | None:
 
 def silent(u: Utterance) -> float | None:
     return u.peak if u.levels and u.peak < SILENT_PEAK else None
+
+
+def misstated(u: Utterance) -> tuple[float, float] | None:
+    audio = u.table.columns.get("audio")
+    return audio.misstated(u.row) if u.levels and isinstance(audio, Clips) else None
 
 
 def clipped(u: Utterance) -> str | None:

@@ -104,6 +104,9 @@ _TABLE = (
          "given channel=."),
     Rule("W16", "empty text beside tokens", "its text is empty, though it has tokens. Give it a transcript.",
          faults.blank_text, ("E25", "E27")),
+    Rule("W17", "wrong duration",
+         "its duration is given as {value[0]:g} s, but its file lasts {value[1]:.2f} s, and the shorter is read. "
+         "Correct it, or give it an offset if it is a part.", faults.misstated),
 
     Rule("E1", "too many phones", f"it has {{value}} phones, over max_seq_len_txt={{recipe.max_seq_len_txt}}. {_CUT}",
          lambda u: _when(n := u.lengths["tokens"], n > u.recipe.max_seq_len_txt)),

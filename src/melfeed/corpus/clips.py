@@ -66,6 +66,13 @@ class Clips(AudioFiles):
         super().__init__(ids, origin)
         self._parts, self._recent = parts, _Recent()
 
+    def misstated(self, row: int) -> tuple[float, float] | None:
+        """The seconds that the manifest states of a whole recording and those that it lasts, if they differ."""
+        if self._parts is None or not np.isnan(self._parts.starts[row]):
+            return None
+        stated, (length, rate, _) = float(self._parts.ends[row]), self._info(row)
+        return (stated, length / rate) if abs(stated - length / rate) > _ROUNDING else None
+
     def _whole(self, row: int) -> str | None:
         if not isinstance(origin := self._find(row), str):
             return None

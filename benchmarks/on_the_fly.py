@@ -7,12 +7,12 @@ gets its best number of workers. Name some of the parts wav, flac and recipes to
 import multiprocessing
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import soundfile
-from harness import DATA, best_seconds, table
+from harness import DATA, apart, best_seconds, peak_megabytes, table
 from loading import data_loader, drain, lengths, measure
 
 import melfeed as mf
@@ -58,20 +58,16 @@ def lhotse(folder, augment, workers):
     return data_loader(Batches(), workers, batch_size=None)
 
 
-def apart(way, folder, **options):
-    """The best epoch's seconds and the private memory, in a process of its own."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, way, folder, options).result()[1:]
-
-
 def features(suffix):
     rows = []
     with tempfile.TemporaryDirectory() as name:
         hours = write(folder := Path(name), suffix)
         for augment in (False, True):
-            ours, memory = apart(melfeed, folder, augment=augment)
-            runs = [(*apart(lhotse, folder, augment=augment, workers=n), n) for n in (0, multiprocessing.cpu_count())]
-            theirs, their_memory, workers = min(runs)
+            _, ours, memory = apart(measure, melfeed, folder, {"augment": augment})
+            theirs, their_memory, workers = min(
+                (*apart(measure, lhotse, folder, {"augment": augment, "workers": n})[1:], n)
+                for n in (0, multiprocessing.cpu_count())
+            )
             work = "speed, fbank, SpecAugment" if augment else "fbank"
             speeds = [f"{hours / ours:.2f}", f"{hours / theirs:.2f} ({workers} workers)", f"{theirs / ours:.1f}"]
             rows.append([work, *speeds, f"{memory:.0f}", f"{their_memory:.0f}"])
@@ -89,7 +85,6 @@ def codec_ways(folder):
         {"id": str(k), "tokens": random.integers(80, size=n), "codes": random.integers(1024, size=(t, 8), dtype="i2")}
         for k, (t, n) in enumerate(zip(frames, tokens, strict=True))
     ]
-    loader = mf.Loader(mf.from_items(items).save(folder), mf.recipe(fields=["tokens", "codes"]), batch_size=32)
     held = [{name: torch.tensor(item[name]) for name in ("tokens", "codes")} for item in items]
     batches = [batch.tolist() for batch in mf.plan(frames, tokens, batch_size=32)]
 
@@ -97,7 +92,11 @@ def codec_ways(folder):
         fields = {name: [held[row][name] for row in rows] for name in ("tokens", "codes")}
         return [(pad_sequence(v, batch_first=True), torch.tensor([len(x) for x in v])) for v in fields.values()]
 
-    return len(items), {"melfeed": lambda: drain(loader), "plain": lambda: drain(map(collate, batches))}
+    return (
+        mf.from_items(items).save(folder),
+        mf.recipe(fields=["tokens", "codes"]),
+        lambda: drain(map(collate, batches)),
+    )
 
 
 def vocoder_ways(folder):
@@ -109,7 +108,6 @@ def vocoder_ways(folder):
         for k, t in enumerate(lengths()[0][:1024])
     ]
     store = mf.from_items(items, frontend=mf.Frontend(preset=mf.preset("hifigan"))).save(folder)
-    loader = mf.Loader(store, "vocoder", batch_size=32)
 
     def collate(rows):
         chosen = [items[row] for row in rows.tolist()]
@@ -120,17 +118,21 @@ def vocoder_ways(folder):
     def plain():
         drain(map(collate, random.permutation(len(items)).reshape(-1, 32)))
 
-    return len(items), {"melfeed": lambda: drain(loader), "plain": plain}
+    return store, "vocoder", plain
 
 
 def recipes():
     rows = []
     for name, make in {"custom, to `pad_sequence`": codec_ways, "vocoder, to `np.stack`": vocoder_ways}.items():
         with tempfile.TemporaryDirectory() as folder:
-            count, ways = make(Path(folder) / "store")
-            ours, plain = best_seconds(ways, repeats=15).values()
-        rows.append([name, f"{count / ours:,.0f}", f"{count / plain:,.0f}", f"{plain / ours:.1f}"])
-    table("Recipes against collation in RAM", ["recipe", "melfeed, utterances/s", "plain", "ratio"], rows)
+            store, recipe, by_hand = make(Path(folder) / "store")
+            epoch, count = partial(drain, mf.Loader(store, recipe, batch_size=32)), len(store)
+            epoch()  # so that loading the kernels is not counted
+            memory = f"{peak_megabytes(partial(drain, mf.Loader(store, recipe, batch_size=32))):.0f}"
+            ours, plain = best_seconds({"melfeed": epoch, "plain": by_hand}, repeats=15).values()
+        rows.append([name, f"{count / ours:,.0f}", f"{count / plain:,.0f}", f"{plain / ours:.1f}", memory])
+    header = ["recipe", "melfeed, utterances/s", "plain", "ratio", "melfeed's peak MB"]
+    table("Recipes against collation in RAM", header, rows)
 
 
 def main(parts=("wav", "flac", "recipes")):

@@ -44,7 +44,7 @@ def info(
 def _lines(summary: dict[str, Any]) -> Iterator[str]:
     from melfeed.report.wording import facts, field_rows
 
-    rows = [("source", summary["source"]), *facts(summary)]
+    rows = [("source", summary["source"])] * bool(summary["source"]) + facts(summary)
     left_out = [str(mf.Finding(**finding)) for finding in summary["left_out"]]
     rows += [("", reason) for reason in left_out[:SHOWN]]
     if len(left_out) > SHOWN:

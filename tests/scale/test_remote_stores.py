@@ -1,6 +1,9 @@
+import base64
 import pickle
 import threading
 from collections import Counter
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from bucket import PASSING_FAULTS
@@ -117,6 +120,24 @@ def test_the_other_calls_take_a_url(url, local, tmp_path):
     assert_same(pickle.loads(pickle.dumps(far))[5], near[5])
     far.save(tmp_path / "copy")
     assert_same_epoch(loader_of(tmp_path / "copy"), local)
+
+
+def test_a_web_server_s_password_is_sent_and_never_shown(local, bucket):  # the fixture clears any proxy
+    class Guarded(SimpleHTTPRequestHandler):
+        def send_head(self):
+            known = self.headers["Authorization"] == "Basic " + base64.b64encode(b"ann:hunter2").decode()
+            return super().send_head() if known else self.send_error(401)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Guarded, directory=local.parent)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://ann:hunter2@127.0.0.1:{server.server_port}/store"
+        assert_same_epoch(loader_of(url), local)
+        assert mf.Frontend.load(url) == mf.open(local).frontend
+        max(local.glob("mel-*")).unlink()
+        said = repr(mf.check(url)) + repr(mf.info(mf.open(url)))
+        server.shutdown()
+    assert "missing" in said
+    assert "hunter2" not in said
 
 
 def cached_bytes(folder):

@@ -112,7 +112,7 @@ class Corpus:
         listed = list(findings) if isinstance(findings, Iterable) and not isinstance(findings, str) else [None]
         if not all(isinstance(entry, Finding | str) for entry in listed):
             raise OptionError(f"findings={findings!r:.80} must be a list of findings, or of ids.")
-        names = {entry.id if isinstance(entry, Finding) else entry for entry in listed}
+        names = {entry.id if isinstance(entry, Finding) else str(entry) for entry in listed}
         return Corpus(self.table, self.rows[~self.table.ids.is_in(names)[self.rows]]) if names else self
 
     def split(self, name: str) -> "Corpus":

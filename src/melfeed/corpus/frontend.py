@@ -113,7 +113,7 @@ class Frontend:
         """Read a file that `save` wrote, or the frontend of a store."""
         file = path.rstrip("/") if remote.is_url(path) else as_path("frontend", path)
         with parsing(file):
-            if file.is_dir() if isinstance(file, Path) else MANIFEST in remote.sizes(file):
+            if file.is_dir() if isinstance(file, Path) else remote.entry(f"{file}/{MANIFEST}"):
                 return cls.from_json(read_document(f"{file}/{MANIFEST}", STORE, STORE_VERSION, sealed=True)["frontend"])
             return cls.from_json(read_document(file, _KIND, _VERSION))
 

@@ -12,6 +12,7 @@ from melfeed.corpus.table import Table
 from melfeed.errors import DataError, OptionError
 from melfeed.formats.problems import Problems
 from melfeed.io import remote
+from melfeed.io.urls import Url
 
 LOOKS_LIKE = f"a folder with {MANIFEST}"
 
@@ -32,7 +33,7 @@ def _exists(url: str) -> bool:
 
 
 def read(
-    path: Path | str,
+    path: Path | Url,
     root: Path | str | None,
     problems: Problems,
     *,
@@ -46,4 +47,4 @@ def read(
         raise OptionError(f"cache_gb={cache_gb!r} is the size of a cache. Give its folder as cache=.")
     # A local store needs no cache, so one script serves both.
     kept = Cache.at(cache, _CACHE_GB if cache_gb is None else cache_gb) if cache and remote.is_url(path) else None
-    return open_store(folder_at(str(path).removesuffix(f"/{MANIFEST}"), kept))
+    return open_store(folder_at(path.parent if path.name == MANIFEST else path, kept))

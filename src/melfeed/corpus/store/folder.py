@@ -16,7 +16,8 @@ from melfeed.corpus.store.cache import Cache
 from melfeed.corpus.store.memory import map_file
 from melfeed.errors import DataError, OptionError
 from melfeed.io import remote
-from melfeed.options import as_path, is_url, shown
+from melfeed.io.urls import Url
+from melfeed.options import as_path, is_url
 
 Entry = dict[str, Any]  # a file's record in the manifest
 LOCK = "melfeed.lock"
@@ -36,7 +37,7 @@ class Folder(ABC):
     place: Path | str
 
     def __str__(self) -> str:
-        return shown(str(self.place))
+        return str(self.place)
 
     def path(self, name: str) -> str:
         return f"{self.place}/{Path(name).name}"  # no name in a manifest leads out of its store
@@ -134,8 +135,11 @@ class LocalFolder(Folder):
 
 @dataclass(frozen=True)
 class RemoteFolder(Folder):
-    place: str
+    place: Url
     cache: Cache | None = None
+
+    def path(self, name: str) -> str:
+        return self.place / Path(name).name
 
     def fetch(self, entry: Entry, start: int = 0, end: int | None = None) -> bytes:
         try:
@@ -165,4 +169,4 @@ class RemoteFolder(Folder):
 
 def folder_at(path: object, cache: Cache | None = None) -> Folder:
     """The folder that a caller named, by a path or a URL."""
-    return RemoteFolder(str(path).rstrip("/"), cache) if is_url(path) else LocalFolder(as_path("path", path))
+    return RemoteFolder(Url(path.rstrip("/")), cache) if is_url(path) else LocalFolder(as_path("path", path))

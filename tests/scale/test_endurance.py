@@ -80,5 +80,5 @@ def test_a_disk_is_told_of_each_row_once_and_ahead_only_while_it_is_read(cold, s
     delivered = []
     for batch in mf.Loader(corpus, "fastspeech2", batch_size=2, threads=0):
         delivered += batch["ids"]
-        assert len(told) == (min(60, len(delivered) + 10) if cold else 10)
+        assert len(told) == cold * min(60, len(delivered) + 10)
     assert sorted(told) == sorted(delivered[: len(told)])

@@ -2,6 +2,7 @@
 
 import math
 import resource
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -16,36 +17,37 @@ _WATCHFUL = 64  # times as far as that, once the disk was needed
 class ReadAhead:
     """For one pass over `steps` batches, whose rows `rows_of` gives.
 
-    Advice about pages that are in memory already would cost a tenth of a batch's time, so a local store gets it only
-    while the process is seen to read from a disk.
+    Advice about pages that are in memory already would cost a tenth of a batch's time or more, so a local store gets
+    it only while the process is seen to read from a disk.
     """
 
     def __init__(self, columns: Sequence[Arrays], rows_of: Callable[[int], Integers], steps: int, least: int) -> None:
-        self._columns, self._rows_of, self._steps = columns, rows_of, steps if columns else 0
+        self._columns, self._rows_of, self._steps = columns, rows_of, steps
         self._remote = [column for column in columns if column.remote]
-        self._held: dict[int, list[object]] = {}
-        self._reads, self._cold_until = _disk_reads(), 0
-        self._distance = 0
-        if self._steps:
-            rows = min(_ROWS, _BYTES / max(1, sum(column.row_bytes for column in columns)))
-            sizes = [len(rows_of(step)) for step in range(min(8, steps))]
-            self._distance = max(least, math.ceil(rows * len(sizes) / max(1, sum(sizes))))
-        for step in range(self._distance):
-            self._announce(step, columns)
+        self._held, self._lock = dict[int, list[object]](), threading.Lock()
+        self._reads, self._cold_until, self._told = _disk_reads(), 0, 0
+        rows = min(_ROWS, _BYTES / max(1, sum(column.row_bytes for column in columns)))
+        sizes = [len(rows_of(step)) for step in range(min(8, steps))]
+        self._distance = max(least, math.ceil(rows * len(sizes) / max(1, sum(sizes))))
+        self._announce(0, self._remote)
 
     def starting(self, step: int) -> object:
-        """Announce a later batch. What this returns must be held while the batch at `step` is built."""
-        if step + self._distance < self._steps:
-            if (reads := _disk_reads()) != self._reads:
-                self._reads, self._cold_until = reads, step + _WATCHFUL * self._distance
-            self._announce(step + self._distance, self._columns if step < self._cold_until else self._remote)
+        """Announce later batches. What this returns must be held while the batch at `step` is built."""
+        if (reads := _disk_reads()) != self._reads:
+            self._reads, self._cold_until = reads, step + _WATCHFUL * self._distance
+        self._announce(step, self._columns if step < self._cold_until else self._remote)
         return self._held.pop(step, None)
 
     def _announce(self, step: int, columns: Sequence[Arrays]) -> None:
-        if columns and step < self._steps:
-            rows = self._rows_of(step)
-            with suppress(MelfeedError):  # it is met again, in its turn, when the batch is built
-                self._held[step] = [column.expect(rows) for column in columns]
+        """Tell of the batches within reach of `step` that no thread has told of."""
+        if columns:
+            with self._lock:
+                new = range(max(step, self._told), min(step + self._distance + 1, self._steps))
+                self._told = max(self._told, new.stop)
+                held = [self._held.setdefault(later, []) for later in new]
+            for later, kept in zip(new, held, strict=True):
+                with suppress(MelfeedError):  # it is met again, in its turn, when the batch is built
+                    kept.extend(column.expect(self._rows_of(later)) for column in columns)
 
 
 def _disk_reads() -> int:

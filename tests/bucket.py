@@ -64,10 +64,11 @@ class Bucket:
     def fail(self, fault, times=math.inf, when=lambda request: True):
         """Spoil the next `times` requests for which `when` holds.
 
-        "500", "503" and "403" are S3's errors; "drop" closes the connection with no reply. Only for a GET of an
-        object: "cut" closes it half-way through the body, and "short" sends half the body as if that were all.
+        "500", "503" and "403" are S3's errors; "drop" closes the connection with no reply, and "mute" does so after
+        carrying the request out. Only for a GET of an object: "cut" closes it half-way through the body, and "short"
+        sends half the body as if that were all. A function holds the request up for as long as it runs.
         """
-        assert fault in (*PASSING_FAULTS, "403")
+        assert callable(fault) or fault in (*PASSING_FAULTS, "403", "mute")
         self._faults.append([fault, times, when])
 
     def heal(self):
@@ -113,14 +114,17 @@ class Server:
             key = (key or incoming.args.get("prefix", "")).removeprefix("data/")
             fault = bucket._note(Request(method, key, incoming.range.ranges[0] if incoming.range else None))
             time.sleep(bucket.delay)
+        if callable(fault):
+            fault()
+            fault = None
         if fault in ERRORS:
             incoming.get_data()
             body = f"<Error><Code>{ERRORS[fault]}</Code><Message>{ERRORS[fault]}</Message></Error>"
             return Response(body, int(fault), mimetype="application/xml")(environ, start_response)
-        if fault == "drop":
+        reply = None if fault == "drop" else Response.from_app(self.app, environ, buffered=True)
+        if fault in ("drop", "mute"):
             environ["werkzeug.socket"].shutdown(socket.SHUT_RDWR)
             raise ConnectionAbortedError
-        reply = Response.from_app(self.app, environ, buffered=True)
         if fault and reply.status_code < 300:
             body = reply.get_data()
             reply.set_data(body[: len(body) // 2])

@@ -338,20 +338,61 @@ def test_a_bucket_that_goes_down_at_any_write(folder, bucket, write, derived, mo
 
 
 def test_a_manifest_that_arrives_after_its_writer_gave_up_finds_its_files(bucket, monkeypatch):
-    url, put, late = f"{bucket.url}/store", remote.put, []
+    url, swap, late = f"{bucket.url}/store", remote.swap, []
     mf.from_items(aligned_items(seed=1)).save(url)
 
-    def interrupted(name, content):
-        if name.endswith("melfeed.json"):
-            late.extend([name, content])
+    def interrupted(name, old, new):
+        if old.rstrip() != new.rstrip():
+            late.extend([name, old, new])
             raise KeyboardInterrupt
-        put(name, content)
+        return swap(name, old, new)
 
-    monkeypatch.setattr(remote, "put", interrupted)
+    monkeypatch.setattr(remote, "swap", interrupted)
     with pytest.raises(KeyboardInterrupt):
         mf.from_items(aligned_items()).save(url)
-    put(*late)
+    assert swap(*late)
     assert_same_items(mf.open(url), mf.from_items(aligned_items()))
+
+
+def manifest_write(number):
+    """Picks one of the manifest's PUTs from now on: that of a new store, then the mark, and last the commit."""
+    numbers = itertools.count(1)
+    return lambda request: request[:2] == ("PUT", "store/melfeed.json") and next(numbers) == number
+
+
+@pytest.mark.parametrize("second", ["saves the same again", "saves another"])
+def test_a_manifest_that_is_overtaken_on_its_way_is_refused(bucket, second):
+    url, (old, first, other) = f"{bucket.url}/store", (mf.from_items(aligned_items(seed=seed)) for seed in range(3))
+    winner = other if second == "saves another" else old
+    old.save(url)
+    bucket.fail(lambda: winner.save(url), times=1, when=manifest_write(2))
+    with pytest.raises(StorageError, match="taken over by another writer"):
+        first.save(url)
+    assert_same_items(mf.open(url), winner)
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_a_writer_that_is_overtaken_as_it_begins_undoes_nothing(bucket, number):
+    url, other = f"{bucket.url}/store", mf.from_items(aligned_items())
+    bucket.fail(lambda: other.save(url), times=1, when=manifest_write(number))
+    with pytest.raises(mf.MelfeedError, match="not known"):
+        mf.prepare(other, url, features="nothing")
+    assert_same_items(mf.open(url), other)
+
+
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_a_manifest_whose_reply_is_lost_is_not_taken_for_another_writer_s(bucket, tmp_path, number):
+    corpus = mf.from_items(aligned_items())
+    bucket.fail("mute", times=1, when=manifest_write(number))
+    corpus.save(url := f"{bucket.url}/store")
+    corpus.save(tmp_path / "local")
+    assert files(bucket.download(url, tmp_path / "copy")) == files(tmp_path / "local")
+
+
+def test_storage_without_conditional_writes_takes_a_store_twice(tmp_path):
+    for seed in range(2):
+        corpus = mf.from_items(aligned_items(seed=seed))
+        assert_same_items(corpus.save(f"memory://{tmp_path.name}/store"), corpus)
 
 
 @pytest.mark.parametrize("utterance", ["c000", "c039"])

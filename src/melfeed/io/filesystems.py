@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from melfeed.errors import DataError, StorageError
@@ -66,23 +67,28 @@ def _is_s3(system: Any) -> bool:
     return hasattr(system, "call_s3")
 
 
-def get(system: Any, path: str, start: int, end: int | None) -> tuple[bytes, int | None]:
-    """The reply for a range, and the whole object's size if the reply tells it."""
+def _from_s3(system: Any, path: str, **options: str) -> tuple[bytes, dict[str, Any]]:
+    """An object and the reply's headers. `cat_file` keeps those to itself, and may send a HEAD first."""
     from fsspec.asyn import sync
 
-    async def from_s3() -> tuple[bytes, int | None]:  # cat_file keeps the size to itself, and may send a HEAD first
+    async def request() -> tuple[bytes, dict[str, Any]]:
         bucket, key, _ = system.split_path(path)
-        wanted = f"bytes={start}-{'' if end is None else end - 1}"
-        reply = await system._call_s3("get_object", Bucket=bucket, Key=key, Range=wanted, **system.req_kw)
+        reply = await system._call_s3("get_object", Bucket=bucket, Key=key, **options, **system.req_kw)
         try:
-            size = reply.get("ContentRange", "").rpartition("/")[2]
-            return await reply["Body"].read(), int(size) if size.isdecimal() else None
+            return await reply["Body"].read(), reply
         finally:
             reply["Body"].close()
 
+    return sync(system.loop, request)  # type: ignore[no-any-return]
+
+
+def get(system: Any, path: str, start: int, end: int | None) -> tuple[bytes, int | None]:
+    """The reply for a range, and the whole object's size if the reply tells it."""
     try:
         if _is_s3(system):
-            return sync(system.loop, from_s3)  # type: ignore[no-any-return]
+            content, reply = _from_s3(system, path, Range=f"bytes={start}-{'' if end is None else end - 1}")
+            size = reply.get("ContentRange", "").rpartition("/")[2]
+            return content, int(size) if size.isdecimal() else None
         if start == 0 and end is None:
             return (content := bytes(system.cat_file(path))), len(content)
         return bytes(system.cat_file(path, start=start, end=end)), None
@@ -90,6 +96,22 @@ def get(system: Any, path: str, start: int, end: int | None) -> tuple[bytes, int
         if status(error) != 416:  # the range starts past the end
             raise
         return b"", None
+
+
+def swap(system: Any, path: str, old: bytes | None, new: bytes) -> bool:
+    """Write an object if it holds `old`, and say whether it now holds `new`. Only S3 makes that one step."""
+    now, reply = None, dict[str, Any]()
+    with suppress(FileNotFoundError):
+        now, reply = _from_s3(system, path) if _is_s3(system) else (system.cat_file(path), {})
+    if now != old:
+        return now == new  # as after a try whose reply was lost
+    if _is_s3(system):  # `pipe_file` would drop the condition from a large upload
+        bucket, key, _ = system.split_path(path)
+        condition = {"IfMatch": reply["ETag"]} if reply else {"IfNoneMatch": "*"}
+        system.call_s3("put_object", Bucket=bucket, Key=key, Body=new, **condition)
+    else:
+        system.pipe_file(path, new)
+    return True
 
 
 def page(system: Any, path: str, deep: bool, token: str | None) -> tuple[dict[str, Entry], str | None]:
@@ -123,7 +145,7 @@ def status(error: BaseException) -> int | None:
 
 
 def may_pass(error: Exception) -> bool:
-    if (number := status(error)) is not None:  # S3 reports a stalled upload as a 400
-        return number in (200, 206, 408, 429, 500, 502, 503, 504) or isinstance(error, TimeoutError)
+    if (number := status(error)) is not None:  # S3 reports a stalled upload as a 400, and a raced `swap` as 409 or 412
+        return number in (200, 206, 408, 409, 412, 429, 500, 502, 503, 504) or isinstance(error, TimeoutError)
     lasting = PermissionError | FileNotFoundError | ValueError | TypeError | LookupError | NotImplementedError
     return not isinstance(error, lasting) and not _HOPELESS.search(type(error).__name__)

@@ -60,6 +60,11 @@ def put(url: str, content: bytes | memoryview) -> None:
     _patiently(url, "written", lambda system, path: system.pipe_file(path, data))
 
 
+def swap(url: str, old: bytes | None, new: bytes) -> bool:
+    """Write an object unless it holds something other than `old`, which is None for a new one. Say whether it did."""
+    return _patiently(url, "written", partial(filesystems.swap, old=old, new=new))
+
+
 def remove(urls: Sequence[str]) -> None:
     """Delete objects, if they exist."""
 

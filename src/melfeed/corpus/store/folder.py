@@ -1,6 +1,7 @@
 """Where a store's files lie: in a folder, or under a prefix on object storage."""
 
 import os
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -69,6 +70,15 @@ class Folder(ABC):
 
     @abstractmethod
     def remove(self, names: Sequence[str]) -> None: ...
+
+    def swap(self, name: str, old: bytes | None, new: bytes) -> bool:
+        """Write a file and say so. Storage that has no lock does it only if the file still holds `old`."""
+        self.write(name, new)
+        return True
+
+    def mark(self, name: str) -> bytes | None:
+        """Where there is no lock, make every `swap` of a JSON file that is under way fail. Gives `old` for the next."""
+        return None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -159,6 +169,15 @@ class RemoteFolder(Folder):
 
     def write(self, name: str, *chunks: Any) -> None:
         remote.put(self.path(name), b"".join(chunks))
+
+    def swap(self, name: str, old: bytes | None, new: bytes) -> bool:
+        return remote.swap(self.path(name), old, new)
+
+    def mark(self, name: str) -> bytes:
+        """An ETag follows from the content, which may recur. So the file ends in white space that it never had."""
+        old = remote.fetch(self.path(name))
+        marked = old.rstrip() + bytes(secrets.choice(b" \t") for _ in range(64))
+        return marked if self.swap(name, old, marked) else self.mark(name)
 
     def sizes(self) -> dict[str, int]:
         return remote.sizes(self.place)

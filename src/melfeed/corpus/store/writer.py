@@ -44,10 +44,13 @@ class Claim:
 
     def require(self) -> None:
         if not self.holds():
-            raise StorageError(
-                f"{self.folder} has been taken over by another writer, or is not the same folder on every machine. "
-                "Let that writer end; on a cluster, put the store where all workers see it."
-            )
+            raise self.lost()
+
+    def lost(self) -> StorageError:
+        return StorageError(
+            f"{self.folder} has been taken over by another writer, or is not the same folder on every machine. "
+            "Let that writer end; on a cluster, put the store where all workers see it."
+        )
 
 
 class StoreWriter:
@@ -58,9 +61,10 @@ class StoreWriter:
 
     def __init__(self, claim: Claim, is_new: bool, afresh: bool, prune: bool) -> None:
         self.claim, self.folder, self._prune = claim, claim.folder, prune
-        self._is_alone, self._is_committing = is_new, False
+        self._marked = self.folder.mark(MANIFEST)  # from here on no earlier writer can commit, however late it is
         self.files = self.folder.sizes()
         self.manifest = read_manifest(self.folder)
+        self._is_alone, self._is_committing = is_new and not self.manifest, False
         self.previous: Table | None = None
         self._sound: set[str] = set()  # files that have matched their checksums
         self.superseded_bytes = 0
@@ -132,7 +136,8 @@ class StoreWriter:
         manifest["superseded"], self.superseded_bytes = sorted(superseded), sum(files[name] for name in superseded)
         self.claim.require()
         self._is_committing = True
-        self.folder.write(MANIFEST, document(STORE, STORE_VERSION, manifest, sealed=True))
+        if not self.folder.swap(MANIFEST, self._marked, document(STORE, STORE_VERSION, manifest, sealed=True)):
+            raise self.claim.lost()
         store, kept = open_store(self.folder), superseded | entries.keys()
         if self.claim.holds():
             self.folder.remove([*(name for name in files if _WORKING.fullmatch(name) and name not in kept), _CLAIM])
@@ -169,7 +174,7 @@ def write_store(folder: Folder, *, afresh: bool = True, prune: bool = False) -> 
     _require_store_or_nothing(folder)
     with folder.locked():
         if is_new := MANIFEST not in folder.sizes():
-            folder.write(MANIFEST, document(STORE, STORE_VERSION, {"unfinished": True}, sealed=True))
+            is_new = folder.swap(MANIFEST, None, document(STORE, STORE_VERSION, {"unfinished": True}, sealed=True))
         claim, writer = Claim(folder, secrets.token_hex().encode()), None
         folder.write(_CLAIM, claim.token)
         try:

@@ -1,6 +1,8 @@
 """Formats and recipes that other packages add by entry point."""
 
+import sys
 from collections.abc import Mapping
+from functools import cache
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -9,6 +11,12 @@ from melfeed.errors import OptionError
 
 def names(group: str) -> list[str]:
     """The names that installed packages give in a group of entry points."""
+    return list(_names(group, *sys.path))
+
+
+@cache
+def _names(group: str, *path: str) -> list[str]:
+    """A scan reads a file of every package, so it is made once for each `sys.path`."""
     return sorted(entry_points(group=group).names)
 
 

@@ -12,6 +12,7 @@ from melfeed.corpus.corpus import Corpus, as_corpus
 from melfeed.corpus.documents import MANIFEST
 from melfeed.corpus.frontend import Frontend
 from melfeed.corpus.store.folder import folder_at
+from melfeed.corpus.store.opening import open_store
 from melfeed.corpus.store.writer import write_store
 from melfeed.errors import OptionError
 from melfeed.features.presets import Preset
@@ -126,14 +127,15 @@ def prepare(
         job = job_for(corpus, request)
         if given:
             require_agreement(given, job)
-        available = len(set(job.recording_ids(job.rows))) if job.segments else len(job.rows)
+        available = len(job.recordings(job.rows)[0])
         options["splits"] = checked_splits(options["splits"], available, new=splits is not None and not previous)
         if previous:
             require_same_store(job, earlier, options["splits"].keys() - earlier.options.get("splits", {}).keys(), prune)
         with progress_bar(len(job.rows), output) as advance:
             outcome = Run(job, writer, earlier, request.readers(job.remote), spread).write(max_rejected, advance)
         finishing = spread or on_threads(request.readers(False))
-        store = Corpus(commit(job, writer, outcome, request, earlier if previous else None, finishing))
+        manifest = commit(job, writer, outcome, request, earlier if previous else None, finishing)
+        store = Corpus(open_store(folder, manifest))
     if output is not None:
         seconds = time.perf_counter() - started
         print(summary(store, outcome, writer.superseded_bytes, seconds), file=output)

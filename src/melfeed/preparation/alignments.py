@@ -2,12 +2,17 @@
 
 import copy
 import os
+from array import array
+from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from melfeed.corpus.columns import digest, file_stamp
 from melfeed.corpus.padding import Integers
@@ -20,6 +25,7 @@ from melfeed.io.urls import Listings, Url
 
 # A folder is read for the first of these that it has: aligners leave plain-text .lab files beside their TextGrids.
 _SUFFIXES = (".textgrid", ".ctm", ".lab")
+_ANY = "surrogatepass"  # a file's name need not be Unicode
 
 
 class Alignment(NamedTuple):
@@ -66,18 +72,14 @@ class Alignments:
             reason = "is or holds no .TextGrid, .ctm or .lab file" if path.exists() else "does not exist"
             raise OptionError(f"alignments={str(path)!r} {reason}. Name the folder that the aligner wrote.")
         self._tier = tier if self._suffix == ".textgrid" else None
-        self._files: dict[str, list[str]] = defaultdict(list)
-        self._whole: dict[str, str] = {}
+        names = sorted(name for name in found if name.lower().endswith(self._suffix))
+        self._index = None if self._suffix == ".ctm" else _Index(names, self._suffix)
+        self._files: dict[str, list[str]] = defaultdict(list)  # by id, where there is no index
         self._listed: dict[str, Labels] = {}
-        for name in sorted(name for name in found if name.lower().endswith(self._suffix)):
-            if self._suffix == ".ctm":
-                self._listed |= (listed := read_ctm(f"{self._folder}/{name}"))
-                for utterance in listed:
-                    self._files[utterance].append(name)
-            else:
-                self._whole[stem := name[: -len(self._suffix)]] = name
-                for tail in _tails(stem):
-                    self._files[tail].append(name)
+        for name in () if self._index else names:
+            self._listed |= (listed := read_ctm(f"{self._folder}/{name}"))
+            for utterance in listed:
+                self._files[utterance].append(name)
 
     @property
     def settings(self) -> tuple[str | None, float]:
@@ -86,16 +88,15 @@ class Alignments:
     def part(self, utterances: list[str]) -> "Alignments":
         """Those of these utterances alone."""
         part = copy.copy(self)
-        part._files = {name: self._files[name] for name in utterances if name in self._files}
-        part._whole = {tail: self._whole[tail] for name in utterances for tail in _tails(name) if tail in self._whole}
+        part._index, part._files = None, {name: self._files_of(name) for name in utterances}
         part._listed = {name: self._listed[name] for name in utterances if name in self._listed}
         return part
 
+    def _files_of(self, utterance: str) -> list[str]:
+        return self._index.files_of(utterance) if self._index else self._files.get(utterance, [])
+
     def _find(self, utterance: str) -> str:
-        """The file whose path ends in the id or, failing that, with which the id ends."""
-        files = (
-            self._files.get(utterance) or [self._whole[tail] for tail in _tails(utterance) if tail in self._whole][:1]
-        )
+        files = self._files_of(utterance)
         if not files:
             name = {".ctm": "lines for it", ".lab": f"{utterance}.lab"}.get(self._suffix, f"{utterance}.TextGrid")
             found = "has no" if self._suffix == ".ctm" or self._is_folder else "is not"
@@ -131,6 +132,35 @@ class Alignments:
                 f"over max_mismatch={self._tolerance:g} frames apart. Align this very recording, untrimmed."
             )
         return Alignment(*found, end)
+
+
+class _Index:
+    """Files by the tails of their paths. It holds sorted hashes, since a dict would take five times the memory."""
+
+    def __init__(self, names: list[str], suffix: str) -> None:
+        self._cut = -len(suffix)
+        self._names = bytearray()  # each ends in a zero
+        keys, starts = array("Q"), array("Q")
+        for name in names:
+            for tail in _tails(name[: self._cut]):
+                keys.append(xxh3_64_intdigest(tail.encode(errors=_ANY)))
+                starts.append(len(self._names))
+            self._names += name.encode(errors=_ANY) + b"\0"
+        order = np.argsort(keys, kind="stable")
+        self._keys, self._starts = (array("Q", np.asarray(values)[order].tobytes()) for values in (keys, starts))
+
+    def files_of(self, utterance: str) -> list[str]:
+        """Those whose path ends in the id or, failing that, the one with which the id ends."""
+        wholes = (name for tail in _tails(utterance) for name in self._ending(tail) if name[: self._cut] == tail)
+        return list(self._ending(utterance)) or list(islice(wholes, 1))
+
+    def _ending(self, tail: str) -> Iterator[str]:
+        place = bisect_left(self._keys, key := xxh3_64_intdigest(tail.encode()))
+        while place < len(self._keys) and self._keys[place] == key:
+            start, place = self._starts[place], place + 1
+            name = self._names[start : self._names.index(0, start)].decode(errors=_ANY)
+            if f"/{name[: self._cut]}".endswith(f"/{tail}"):
+                yield name
 
 
 def _tails(path: str) -> list[str]:

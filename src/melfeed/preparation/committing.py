@@ -1,6 +1,6 @@
 """The end of a run of `prepare`: splits, the frontend and the manifest."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Mapping, Set
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,8 @@ from melfeed.corpus.corpus import TRAIN, Corpus
 from melfeed.corpus.fields import Field
 from melfeed.corpus.padding import Integers
 from melfeed.corpus.store.assembling import assemble
-from melfeed.corpus.store.saving import single_values
+from melfeed.corpus.store.opening import Manifest
+from melfeed.corpus.store.saving import single_values, subset
 from melfeed.corpus.store.writer import StoreWriter
 from melfeed.corpus.table import Table
 from melfeed.errors import OptionError, listing
@@ -21,6 +22,7 @@ from melfeed.preparation.outcome import Outcome
 from melfeed.preparation.request import Request
 from melfeed.preparation.reuse import Earlier
 from melfeed.preparation.splits import assign_splits, missed_sizes
+from melfeed.preparation.strings import Labels, labels_of, listed, rows_in, texts_of
 from melfeed.spreading import Spread
 
 
@@ -29,12 +31,11 @@ def require_same_store(job: Job, earlier: Earlier, new_splits: Set[str], prune: 
     if earlier.table is None:
         return
     remedy = "Name a new path, or pass refit=True (--refit) to make it afresh."
-    placed, had = earlier.splits(), earlier.table.fields.keys()
+    (ids, splits), had = earlier.placed, earlier.table.fields.keys()
     then, now = (settings.get("tokens", {}) for settings in (earlier.table.frontend.settings, job.settings))
-    if placed.keys().isdisjoint(job.table.ids.take(job.rows)) and not _by_recording(
-        job.recording_ids(job.rows), placed
-    ):
-        reason = f"has none of this corpus's ids; its own look like {listing(list(earlier.rows)[:2])}"
+    shares_ids = rows_in(subset(job.table.ids, job.rows), ids).max() >= 0
+    if not shares_ids and not any(earlier.splits_of(job.recordings(job.rows)[0])):
+        reason = f"has none of this corpus's ids; its own look like {listed(ids, np.arange(min(2, len(earlier.ids))))}"
     elif (lost := had - job.fields.keys() - {"split"}) and not prune:
         reason, remedy = (
             f"would lose {listing(sorted(lost))}",
@@ -42,7 +43,7 @@ def require_same_store(job: Job, earlier: Earlier, new_splits: Set[str], prune: 
         )
     elif "tokens" in had and (changed := [key for key in ("tokenizer", "tones") if then.get(key) != now.get(key)]):
         reason = f"would get other tokens: {changed[0]} was {then.get(changed[0])!r}, and is {now.get(changed[0])!r}"
-    elif unknown := new_splits - set(placed.values()):
+    elif unknown := new_splits - set(splits):
         reason = f"has no split {listing(sorted(unknown))}, and its utterances keep their splits"
     else:
         return
@@ -51,28 +52,25 @@ def require_same_store(job: Job, earlier: Earlier, new_splits: Set[str], prune: 
 
 def commit(
     job: Job, writer: StoreWriter, outcome: Outcome, request: Request, earlier: Earlier | None, spread: Spread
-) -> Table:
-    """Make the written rows the store, and open that. The splits of an `earlier` run hold."""
+) -> Manifest:
+    """Make the written rows the store. The splits of an `earlier` run hold."""
     rows, fields, sizes = job.rows[outcome.is_written], dict(job.fields), request.remembered["splits"]
     singles = [name for name in fields if name not in job.arrays and not (name == "rate" and "audio" in job.derived)]
-    values, ids = single_values(job.table, rows, singles), job.table.ids.subset(rows)
+    values, ids = single_values(job.table, rows, singles), subset(job.table.ids, rows)
     if "audio" in job.derived:
         values["rate"] = np.full(len(rows), job.preset.rate)
-    names = job.table.ids.take(rows)
-    recordings = job.recording_ids(rows) if job.segments else names
-    by_recording, absent = _splits(recordings, values.get("split"), earlier.splits() if earlier else {}, sizes)
-    splits = [by_recording[name] for name in recordings]
-    if set(splits) != {TRAIN} or "split" in fields:
-        values["split"], fields["split"] = Texts.of(splits), Field()
+    splits, absent, missed = _splits(*job.recordings(rows), values.get("split"), earlier, sizes)
+    is_train = splits == TRAIN
+    if not is_train.all() or "split" in fields:
+        values["split"], fields["split"] = texts_of(splits), Field()
     kept, renewed = carried_over(request.earlier, job, request.fixed)
-    is_train = np.array([split == TRAIN for split in splits])
     arrays = assemble(writer.folder, ids, outcome.pieces(), spread)
     statistics = statistics_of(job, writer.folder, arrays, is_train, kept, spread)
     frontend, added = fitted(job, statistics, values.get("speaker"), kept, request.fixed)
-    notes = [*job.notes, *outcome.notes(names), *renewed, *added, *missed_sizes(list(by_recording.values()), sizes)]
+    notes = [*job.notes, *outcome.notes(ids), *renewed, *added, *missed]
     if isinstance(split_column := values.get("split"), Texts):
         notes += _leaks(ids, split_column, is_train, outcome.fingerprints[outcome.is_written])
-    if gone := earlier and sorted(earlier.rows.keys() - names - {finding.id for finding in outcome.left_out}):
+    if earlier and (gone := sorted(_lacking(earlier.ids, ids) - {finding.id for finding in outcome.left_out})):
         notes.append(f"{len(gone):,} no longer in the corpus, and so no longer in the store: {listing(gone)}")
     memory = {"options": {**request.remembered, **job.remembered}, "absent": absent}
     left_out = [*job.table.left_out, *outcome.left_out]
@@ -82,29 +80,36 @@ def commit(
 def _leaks(ids: Texts, splits: Texts, is_train: NDArray[np.bool_], fingerprints: Integers) -> list[str]:
     """A note on held-out utterances whose audio is also in another split."""
     found = duplicates(fingerprints, Corpus(Table.of(ids, {"split": splits})))
-    shared = fingerprints[[position for position, code, _ in found if code == "E29"]]
-    leaked = ids.take(np.flatnonzero(np.isin(fingerprints, shared) & ~is_train))
-    return [f"{len(leaked):,} held out despite E29 (the same audio in two splits): {listing(leaked)}"] * bool(leaked)
+    shared = fingerprints[np.fromiter((position for position, code, _ in found if code == "E29"), np.int64)]
+    if not len(leaked := np.flatnonzero(np.isin(fingerprints, shared) & ~is_train)):
+        return []
+    return [f"{len(leaked):,} held out despite E29 (the same audio in two splits): {listed(ids, leaked)}"]
 
 
-def _by_recording(recordings: Iterable[str], placed: Mapping[str, str]) -> dict[str, str]:
-    """The earlier split of each recording that had one, whole or as segments."""
-    return {name: split for name in recordings if (split := placed.get(name) or placed.get(f"{name}_000"))}
+def _lacking(ids: Texts, present: Texts) -> set[str]:
+    return set(ids.take(np.flatnonzero(rows_in(ids, present) < 0)))
 
 
 def _splits(
-    recordings: list[str], own: object, placed: Mapping[str, str], sizes: Mapping[str, float]
-) -> tuple[dict[str, str], dict[str, str]]:
-    """Each recording's split, and those of held-out ones that are absent now, which they get back if they return.
+    recordings: Texts, which: Integers, own: object, earlier: Earlier | None, sizes: Mapping[str, float]
+) -> tuple[Labels, dict[str, str], list[str]]:
+    """The split of each row, given `which` recording it is of; those of absent recordings; and notes.
 
     The corpus's own splits win, but `sizes` hold out part of its training split.
     """
-    settled: dict[str, str | None] = {**dict.fromkeys(recordings), **_by_recording(recordings, placed)}
+    settled = earlier.splits_of(recordings) if earlier else np.full(len(recordings), None)
     if isinstance(own, Texts):
-        for name, split in zip(recordings, own.take(np.arange(len(own))), strict=True):
-            if split != TRAIN or settled[name] not in (None, *sizes):
-                settled[name] = split
-    held_out = (name for name, split in placed.items() if split != TRAIN and name not in settled)
-    absent = {name: placed[name] for name in sorted(held_out) if name.rpartition("_")[0] not in settled}
-    splits = assign_splits([*settled, *absent], [*settled.values(), *absent.values()], sizes)
-    return dict(zip(settled, splits, strict=False)), absent
+        given, open_to_sizes = np.empty_like(settled), np.isin(settled, np.array([None, *sizes]))
+        given[which] = labels_of(own)
+        settled = np.where((given == TRAIN) & open_to_sizes, settled, given)
+    absent = _absent(recordings, *earlier.placed) if earlier else {}
+    splits = assign_splits(recordings, np.append(settled, np.array(list(absent.values()), object)), sizes)
+    return splits[which], absent, missed_sizes(splits[: len(recordings)], sizes)
+
+
+def _absent(recordings: Texts, ids: Texts, splits: Labels) -> dict[str, str]:
+    """The splits of held-out utterances that are no longer there, which they get back if they return."""
+    rows = np.flatnonzero(splits != TRAIN)
+    rows = rows[rows_in(ids.subset(rows), recordings) < 0]
+    rows = rows[rows_in(Texts.of(name.rpartition("_")[0] for name in ids.take(rows)), recordings) < 0]
+    return dict(sorted(zip(ids.take(rows), splits[rows], strict=True)))

@@ -12,6 +12,7 @@ from melfeed.corpus.audio import Span
 from melfeed.corpus.columns import Texts
 from melfeed.corpus.fields import FRAME, TOKEN, Field
 from melfeed.corpus.padding import Integers
+from melfeed.corpus.store.saving import subset
 from melfeed.corpus.table import Table
 from melfeed.features.presets import Preset
 from melfeed.features.tracks import PitchPolicy
@@ -78,22 +79,24 @@ class Job:
         """The job for these rows of its table alone."""
         audio = ["audio"] if self.derived and self.segments is None else []
         table = self.table.part(rows, [*dict.fromkeys([*self.copied, *audio])])
+        ids, _ = self.recordings(rows)
         return replace(
             self,
             table=table,
             rows=np.arange(len(rows)),
             fields={name: self.fields[name] for name in self.arrays},
-            alignments=self.alignments and self.alignments.part(self.recording_ids(rows)),
+            alignments=self.alignments and self.alignments.part(ids.take(np.arange(len(ids)))),
             encoder=self.encoder and self.encoder.afresh(),
             segments=self.segments and self.segments.part(rows, table),
             cuts=None,
         )
 
-    def recording_ids(self, rows: Integers) -> list[str]:
-        """Each row's id or, for a segment, that of its whole recording."""
-        return (
-            self.segments.source.ids.take(self.segments.parents[rows]) if self.segments else self.table.ids.take(rows)
-        )
+    def recordings(self, rows: Integers) -> tuple[Texts, Integers]:
+        """The ids of these rows' whole recordings, each once, and each row's place among them."""
+        if self.segments is None:
+            return subset(self.table.ids, rows), np.arange(len(rows))
+        parents, which = np.unique(self.segments.parents[rows], return_inverse=True)
+        return self.segments.source.ids.subset(parents), which
 
     def origin(self, row: int) -> tuple[Table, int, Span | None]:
         """The table and row that hold a row's recording, and its span there if it is a segment."""

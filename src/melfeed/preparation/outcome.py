@@ -13,9 +13,9 @@ from melfeed.corpus.columns import Texts
 from melfeed.corpus.findings import UNREADABLE, Finding
 from melfeed.corpus.padding import Array, Integers
 from melfeed.corpus.store.field_writer import Piece
-from melfeed.errors import listing
 from melfeed.preparation.job import Job
 from melfeed.preparation.reuse import Earlier, key_column
+from melfeed.preparation.strings import labels_of, listed, texts_of
 from melfeed.preparation.tasks import Receipt, piece_of
 
 
@@ -23,7 +23,7 @@ class Outcome:
     """Rows go by their position in the job. `sources` are their rows in the earlier store, and `kept` the arrays."""
 
     def __init__(self, job: Job, earlier: Earlier, keys: Integers, sources: Integers, kept: NDArray[np.bool_]) -> None:
-        self._job, self._keys, count = job, keys, len(job.rows)
+        self._job, self._keys, count = job, dict(zip(job.arrays, keys.T, strict=True)), len(job.rows)
         self.unchanged, self.resumed = int(kept.all(axis=1).sum()) * bool(job.arrays), 0
         self.left_out: list[Finding] = []
         self.is_written = np.ones(count, bool)
@@ -33,7 +33,7 @@ class Outcome:
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._has_kept = kept.sum(axis=1) > 0
         if len(old := sources[self._has_kept]):
-            self._notes[self._has_kept] = list(map(sys.intern, earlier.work["notes"].take(old)))
+            self._notes[self._has_kept] = labels_of(earlier.work["notes"])[old]
             self.milliseconds[self._has_kept] = earlier.work["milliseconds"][old]
             self.fingerprints[self._has_kept] = earlier.work["fingerprint"][old]
         for name, is_kept in zip(job.arrays, kept.T, strict=True):
@@ -51,7 +51,8 @@ class Outcome:
             new_ids = self._shared_ids(name, receipt["symbols"].get(name))
             for piece in map(piece_of, described):
                 faults = self._odd_shapes(name, piece) | faults
-                self._pieces[name].append(Piece(piece.shard, positions[piece.places], new_ids))
+                places = positions if len(piece.places) == len(positions) else positions[piece.places]  # to share them
+                self._pieces[name].append(Piece(piece.shard, places, new_ids))
         for place, notes, milliseconds, fingerprint in receipt["measures"]:
             position = positions[place]
             if milliseconds is not None or not self._has_kept[position]:
@@ -79,29 +80,32 @@ class Outcome:
         return np.concatenate([np.arange(symbols.known.size), *own])
 
     def pieces(self) -> dict[str, list[Piece]]:
-        """Each field's files, with the written rows' places and the symbols' ids as the store will have them."""
+        """Hand over each field's files, with the rows' places and the symbols' ids as the store will have them."""
         places = np.append(np.where(self.is_written, self.is_written.cumsum() - 1, -1), -1)  # -1 stays -1
         symbols = self._job.encoder.symbols if self._job.encoder else {}
         finals: dict[str, Any] = {name: own.settled()[1] for name, own in symbols.items()}
 
         def settled(name: str, piece: Piece) -> Piece:
             new_ids = None if piece.new_ids is None else finals[name][piece.new_ids]
-            return replace(piece, places=places[piece.places], new_ids=new_ids)
+            return replace(piece, places=places[piece.places] if self.left_out else piece.places, new_ids=new_ids)
 
-        return {name: [settled(name, piece) for piece in own] for name, own in self._pieces.items()}
+        return {name: [settled(name, piece) for piece in self._pieces.pop(name)] for name in self._job.arrays}
 
     def work(self) -> dict[str, Texts | Array]:
-        """What a later run needs to know of this one."""
+        """Hand over what a later run needs to know of this one."""
+        written = self.is_written if self.left_out else slice(None)
         measures = {"milliseconds": self.milliseconds, "fingerprint": self.fingerprints}
-        measures |= {key_column(name): keys for name, keys in zip(self._job.arrays, self._keys.T, strict=True)}
-        texts, cuts = {"notes": Texts.of(self._notes[self.is_written])}, self._job.cuts
+        measures |= {key_column(name): self._keys.pop(name) for name in self._job.arrays}
+        texts, cuts = {"notes": texts_of(self._notes[written])}, self._job.cuts
         texts |= {"cuts": cuts.subset(np.flatnonzero(self.is_written))} if cuts else {}
-        return {**texts, **{name: values[self.is_written] for name, values in measures.items()}}
+        return {**texts, **{name: values[written] for name, values in measures.items()}}
 
-    def notes(self, ids: list[str]) -> list[str]:
+    def notes(self, ids: Texts) -> list[str]:
         """What was done to the written rows, which have these ids."""
-        noted: dict[str, list[str]] = defaultdict(list)
-        for utterance, notes in zip(ids, self._notes[self.is_written], strict=True):
+        codes, kinds = texts_of(self._notes[self.is_written]).labels
+        noted: dict[str, list[int]] = defaultdict(list)
+        for code, notes in enumerate(kinds):
             for note in notes.splitlines():
-                noted[note].append(utterance)
-        return [f"{len(names):,} {note}: {listing(names)}" for note, names in noted.items()]
+                noted[note].append(code)
+        found = ((note, np.flatnonzero(np.isin(codes, own))) for note, own in noted.items())
+        return [f"{len(rows):,} {note}: {listed(ids, rows)}" for note, rows in found]

@@ -8,9 +8,11 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
@@ -18,16 +20,17 @@ from melfeed.corpus.columns import Texts, digest
 from melfeed.corpus.corpus import TRAIN
 from melfeed.corpus.fields import TOKEN
 from melfeed.corpus.padding import Integers
+from melfeed.corpus.store.saving import subset
 from melfeed.corpus.store.shards import Shards
 from melfeed.corpus.store.stored import StoredArrays
 from melfeed.corpus.store.writer import StoreWriter
 from melfeed.errors import DataError
 from melfeed.preparation.job import PHONES, SINGING, Job
 from melfeed.preparation.segmenting import recording_stamp
+from melfeed.preparation.strings import Labels, blocks, labels_of, rows_in, strings
 from melfeed.threads import ordered_map
 
 _REVISION = 1  # raise it when a derived field would come out differently
-_ROWS_AT_ONCE = 2048
 UNKNOWN = -1
 
 
@@ -36,13 +39,12 @@ def key_column(name: str) -> str:
 
 
 class Earlier:
-    """The store that a run writes over: its rows by id, and the keys, notes and lengths of audio that it recorded."""
+    """The store that a run writes over: its ids and splits, and the keys, notes and lengths that it recorded."""
 
     def __init__(self, writer: StoreWriter) -> None:
         self._writer, self.table = writer, writer.previous
         manifest = (self.table and writer.manifest) or {}
-        names = self.table.ids.take(np.arange(len(self.table.ids))) if self.table else []
-        self.rows = {name: row for row, name in enumerate(names)}
+        self.ids = self.table.ids if self.table else Texts.of(())
         self.absent: dict[str, str] = manifest.get("memory", {}).get("absent", {})
         self.options: dict[str, Any] = manifest.get("memory", {}).get("options", {})
         self.work = writer.previous_work()
@@ -59,11 +61,22 @@ class Earlier:
         whole = np.repeat(list(map(self._writer.has, shards.files)), np.diff(shards.starts))
         return np.where(whole, self.work[key_column(name)], UNKNOWN)
 
-    def splits(self) -> dict[str, str]:
-        """The split of each utterance that the store has, and of each held-out one that it once had."""
-        column = self.table.columns.get("split") if self.table else None
-        splits = column.take(np.arange(len(column))) if isinstance(column, Texts) else [TRAIN] * len(self.rows)
-        return self.absent | dict(zip(self.rows, splits, strict=True))
+    @cached_property
+    def placed(self) -> tuple[Texts, Labels]:
+        """The id and split of each utterance that the store has, and of each held-out one that it once had."""
+        column, ids = self.table.columns.get("split") if self.table else None, self.ids
+        splits = labels_of(column) if isinstance(column, Texts) else np.array([TRAIN], object).repeat(len(ids))
+        if self.absent:
+            ids = Texts.from_arrow(pa.concat_arrays([ids.to_arrow(), Texts.of(self.absent).to_arrow()]))
+        return ids, np.append(splits, np.array(list(self.absent.values()), object))
+
+    def splits_of(self, recordings: Texts) -> Labels:
+        """The split that each recording had, whole or as segments, or None."""
+        ids, splits = self.placed
+        rows = rows_in(recordings, ids)
+        if len(others := np.flatnonzero(rows < 0)):
+            rows[others] = rows_in(Texts.of(f"{name}_000" for name in strings(recordings, others)), ids)
+        return np.append(splits, np.array([None]))[rows]
 
 
 class _Keys:
@@ -119,16 +132,18 @@ class _Keys:
 
 def keys_of_rows(job: Job, earlier: Earlier, threads: int) -> Integers:
     """A key for each of the job's rows and arrays. They come before any work, so a file that changes is redone."""
-    blocks = np.split(job.rows, range(_ROWS_AT_ONCE, len(job.rows), _ROWS_AT_ONCE))
-    keys = ordered_map(_Keys(job, earlier).of_rows, blocks, threads=threads * (len(blocks) > 1), ahead=threads + 1)
-    return np.concatenate(list(keys))
+    runs, keys = blocks(job.rows), np.empty((len(job.rows), len(job.arrays)), np.int64, "F")  # a store takes columns
+    found = ordered_map(_Keys(job, earlier).of_rows, runs, threads=threads * (len(runs) > 1), ahead=threads + 1)
+    for place, own in zip(blocks(keys), found, strict=True):
+        place[...] = own
+    return keys
 
 
 def reusable(job: Job, keys: Integers, earlier: Earlier) -> tuple[Integers, NDArray[np.bool_]]:
     """For each of the job's rows its earlier row, or -1; and for each array whether the store's still holds."""
     sources, kept = np.full(len(keys), -1), np.zeros(keys.shape, bool)
     if earlier.work:
-        sources[:] = [earlier.rows.get(name, -1) for name in job.table.ids.take(job.rows)]
+        sources = rows_in(subset(job.table.ids, job.rows), earlier.ids)
     for place, name in enumerate(job.arrays):
         if (then := earlier.keys(name, job.storage.get(name))) is not None and _same_ids(job, earlier, name):
             kept[:, place] = (sources >= 0) & (keys[:, place] != UNKNOWN) & (keys[:, place] == then[sources])

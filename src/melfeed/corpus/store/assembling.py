@@ -63,7 +63,7 @@ class _Field:
         staying = {int(piece.places[0]): piece.shard for piece in self._pieces if self._stays(piece)}
         start = 0
         for end, shard in [*sorted(staying.items()), (len(lengths), None)]:
-            for first, last in _runs(lengths[start:end] * self._layout.width):
+            for first, last in runs_of(lengths[start:end] * self._layout.width):
                 only = self._pieces[self._owners[start + first]]
                 is_written = len(only.places) == last - first and only.places[0] == start + first and self._fits(only)
                 yield only.shard if is_written else partial(self._task, start + first, start + last)
@@ -93,7 +93,7 @@ class _Field:
         return partial(_rewrite, self._folder, self._name, ids, self._layout, sources)
 
 
-def _runs(sizes: Integers) -> list[tuple[int, int]]:
+def runs_of(sizes: Integers) -> list[tuple[int, int]]:
     """Rows in runs of about a full file each. A file that grew a little is still one run."""
     if not len(sizes):
         return []

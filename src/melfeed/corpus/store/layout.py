@@ -64,9 +64,13 @@ def chosen_storage(storage: Storage, fields: Collection[str]) -> dict[str, str |
     return {name: kind if kind in _SMALLER else None for name, kind in (storage or {}).items()}
 
 
+def is_storable(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biuf" and dtype.itemsize <= 8
+
+
 def encoded(name: str, values: Array, storage: str | None) -> tuple[Layout, Array, float]:
     """An array as a file holds it, and the factor that brings it back."""
-    if values.dtype.kind not in "biuf" or values.itemsize > 8:
+    if not is_storable(values.dtype):
         raise DataError(f"its {name} is {values.dtype}. A store holds real numbers and booleans.")
     if storage is None:
         return Layout(values.dtype.newbyteorder("="), values.shape[1:]), values, 1

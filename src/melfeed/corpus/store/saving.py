@@ -2,16 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from functools import partial
+from typing import TypeGuard
+
+import numpy as np
 
 from melfeed.corpus.arrays import Arrays, PackedArrays, shape_mismatch
 from melfeed.corpus.columns import Numbers, Texts
 from melfeed.corpus.padding import Array, Integers
-from melfeed.corpus.store.assembling import assemble
+from melfeed.corpus.store.assembling import assemble, runs_of
 from melfeed.corpus.store.field_writer import FieldWriter
 from melfeed.corpus.store.folder import Folder
-from melfeed.corpus.store.layout import Layout, Storage, chosen_storage, encoded
+from melfeed.corpus.store.layout import Layout, Storage, chosen_storage, encoded, is_storable
 from melfeed.corpus.store.mapped import MappedArrays
-from melfeed.corpus.store.stored import StoredArrays
+from melfeed.corpus.store.opening import open_store
+from melfeed.corpus.store.shards import Shards
+from melfeed.corpus.store.stored import StoredArrays, packed
 from melfeed.corpus.store.writer import write_store
 from melfeed.corpus.table import Table
 from melfeed.corpus.waiting import is_remote, thread_count
@@ -20,13 +26,20 @@ from melfeed.spreading import on_threads
 from melfeed.threads import core_count, ordered_map
 
 
+def subset(texts: Texts, rows: Integers) -> Texts:
+    """These rows, with no copy if they are all there is."""
+    return (
+        texts if len(rows) == len(texts) and (np.diff(rows) == 1).all() and not texts.offsets[0] else texts.subset(rows)
+    )
+
+
 def single_values(table: Table, rows: Integers, names: Sequence[str]) -> dict[str, Texts | Array]:
     """Those of the named fields that are not arrays, for these rows."""
     values: dict[str, Texts | Array] = {}
     for name in names:
         column = table.columns[name]
         if isinstance(column, Texts):
-            values[name] = column.subset(rows)
+            values[name] = subset(column, rows)
         elif isinstance(column, Numbers):
             values[name] = column.take(rows)
     return values
@@ -42,26 +55,56 @@ def save(table: Table, rows: Integers, folder: Folder, storage: Storage) -> Tabl
     if len(rows) == 0:
         raise OptionError("the corpus has no utterances, so there is nothing to save.")
     columns = {name: column for name, column in table.columns.items() if isinstance(column, Arrays)}
-    types, ids = storage_of(table) | chosen_storage(storage, columns), table.ids.subset(rows)
+    types, ids = storage_of(table) | chosen_storage(storage, columns), subset(table.ids, rows)
+    whole = {name: c for name, c in columns.items() if _is_stored_as_it_lies(c) and not types.get(name)}
+    others = {name: column for name, column in columns.items() if name not in whole}
+    at_hand = all(isinstance(column, PackedArrays | MappedArrays) for column in others.values())
+    threads = 0 if at_hand else thread_count(core_count(), is_remote(table))
+    with write_store(folder) as writer:
+        files = _by_row(folder, ids, others, rows, types, threads) if others else {}
+        files |= {name: _by_file(folder, ids, name, column, rows) for name, column in whole.items()}
+        values = {**files, **single_values(table, rows, list(table.columns))}
+        return open_store(folder, writer.commit(ids, values, table.fields, table.frontend, table.left_out, table.notes))
 
-    def read(row: int) -> Mapping[str, tuple[Layout, Array, float]]:
+
+def _is_stored_as_it_lies(column: Arrays) -> TypeGuard[PackedArrays | MappedArrays]:
+    if isinstance(column, PackedArrays):
+        return is_storable(column.dtype) and column.dtype.isnative
+    return isinstance(column, MappedArrays) and not column.storage
+
+
+def _by_file(folder: Folder, ids: Texts, name: str, column: PackedArrays | MappedArrays, rows: Integers) -> Shards:
+    layout = Layout(column.dtype, column.item_shape)
+
+    def write(first: int, last: int) -> Shards:
+        offsets, values = packed(column.locate(rows[first:last]))
+        return Shards.write(folder, name, ids.subset(np.arange(first, last)), layout, offsets, values, ())
+
+    runs = runs_of(column.lengths(rows) * layout.width)
+    return Shards.joined(list(on_threads(2 * (len(runs) > 1))(partial(write, *run) for run in runs)))
+
+
+def _by_row(
+    folder: Folder,
+    ids: Texts,
+    columns: Mapping[str, Arrays],
+    rows: Integers,
+    types: Mapping[str, str | None],
+    threads: int,
+) -> dict[str, Shards]:
+    def read(place: int) -> Mapping[str, tuple[Layout, Array, float]]:
         try:
+            row = rows.item(place)
             return {name: encoded(name, column.get(row), types.get(name)) for name, column in columns.items()}
         except DataError as error:
-            raise DataError(error, table.ids.get(row)) from None
+            raise DataError(error, ids.get(place)) from None
 
-    at_hand = all(isinstance(column, PackedArrays | MappedArrays) for column in columns.values())
-    threads = 0 if at_hand else thread_count(core_count(), is_remote(table))
-    ahead = threads + 8 * core_count()
-    with write_store(folder) as writer:
-        writers, shapes = {name: FieldWriter(folder, name) for name in columns}, dict[str, tuple[int, ...]]()
-        with closing(ordered_map(read, map(int, rows), threads=threads, ahead=ahead)) as utterances:
-            for place, arrays in enumerate(utterances):
-                utterance = ids.get(place)
-                for name, (layout, values, scale) in arrays.items():
-                    if len(values) and shapes.setdefault(name, layout.item_shape) != layout.item_shape:
-                        raise DataError(shape_mismatch(name, values.shape, shapes[name]), utterance)
-                    writers[name].add(place, utterance, layout, values, scale)
-        files = assemble(folder, ids, {name: own.pieces() for name, own in writers.items()}, on_threads(threads))
-        singles = single_values(table, rows, list(table.columns))
-        return writer.commit(ids, {**files, **singles}, table.fields, table.frontend, table.left_out, table.notes)
+    writers, shapes = {name: FieldWriter(folder, name) for name in columns}, dict[str, tuple[int, ...]]()
+    with closing(ordered_map(read, range(len(rows)), threads=threads, ahead=threads + 8 * core_count())) as utterances:
+        for place, arrays in enumerate(utterances):
+            utterance = ids.get(place)
+            for name, (layout, values, scale) in arrays.items():
+                if len(values) and shapes.setdefault(name, layout.item_shape) != layout.item_shape:
+                    raise DataError(shape_mismatch(name, values.shape, shapes[name]), utterance)
+                writers[name].add(place, utterance, layout, values, scale)
+    return assemble(folder, ids, {name: own.pieces() for name, own in writers.items()}, on_threads(threads))

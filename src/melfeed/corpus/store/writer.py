@@ -1,5 +1,6 @@
 """Writing a store. Nothing that a reader can see changes until the manifest is replaced."""
 
+import json
 import re
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
@@ -100,8 +101,8 @@ class StoreWriter:
         notes: Sequence[str],
         work: Mapping[str, Texts | Array] | None = None,
         memory: Mapping[str, Any] | None = None,
-    ) -> Table:
-        """Make these utterances the store, and open that.
+    ) -> Manifest:
+        """Make these utterances the store.
 
         `work` holds the columns by which a later `prepare` knows what it need not do again, and `memory`
         what else it must know.
@@ -136,12 +137,13 @@ class StoreWriter:
         manifest["superseded"], self.superseded_bytes = sorted(superseded), sum(files[name] for name in superseded)
         self.claim.require()
         self._is_committing = True
-        if not self.folder.swap(MANIFEST, self._marked, document(STORE, STORE_VERSION, manifest, sealed=True)):
+        content = document(STORE, STORE_VERSION, manifest, sealed=True)
+        if not self.folder.swap(MANIFEST, self._marked, content):
             raise self.claim.lost()
-        store, kept = open_store(self.folder), superseded | entries.keys()
+        kept = superseded | entries.keys()
         if self.claim.holds():
             self.folder.remove([*(name for name in files if _WORKING.fullmatch(name) and name not in kept), _CLAIM])
-        return store
+        return dict(json.loads(content))
 
     def abandon(self, error: BaseException) -> None:
         """Remove what this writer added, but keep finished tasks unless bad input stopped it when little was done.

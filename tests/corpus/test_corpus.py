@@ -1,10 +1,13 @@
 import copy
 import gc
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
 import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
 from samples import aligned_items, assert_same
 
 import melfeed as mf
@@ -26,6 +29,19 @@ def test_items_come_back_by_position_and_by_id(corpus):
     assert corpus.lengths("mel").tolist() == [len(item["mel"]) for item in items]
     assert "u004" in corpus
     assert "nobody" not in corpus
+
+
+@pytest.mark.parametrize("most_in_dict", [0, 1000])
+@given(st.lists(st.text("ab0é語", min_size=1, max_size=4), min_size=2, max_size=150, unique=True))
+def test_a_view_finds_its_own_ids_and_no_others(most_in_dict, names):
+    view = mf.from_items({"id": name, "k": k} for k, name in enumerate(names)).select(range(0, len(names), 2))
+    with mock.patch("melfeed.corpus.lookup._MOST_IN_DICT", most_in_dict):
+        assert [name in view for name in [*names, "", "\ud800", 0]] == [k % 2 == 0 for k in range(len(names))] + [
+            False
+        ] * 3
+    assert [item["k"] for item in view.select(names[::2][::-1])] == list(range(0, len(names), 2))[::-1]
+    with pytest.raises(mf.MelfeedError, match=f"no utterance '{names[1]}'"):
+        view.select(names)
 
 
 def test_fields_declare_their_axes(corpus):

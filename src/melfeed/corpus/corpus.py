@@ -1,6 +1,6 @@
 """The `Corpus`: utterances with named fields, whatever files they came from."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
 from os import PathLike
@@ -14,6 +14,7 @@ from melfeed.corpus.computed import with_field
 from melfeed.corpus.fields import Field
 from melfeed.corpus.findings import Finding
 from melfeed.corpus.frontend import Frontend
+from melfeed.corpus.lookup import Lookup
 from melfeed.corpus.padding import Integers
 from melfeed.corpus.table import Table
 from melfeed.errors import OptionError, UnknownKeyError, listing, unknown_choice
@@ -53,7 +54,7 @@ class Corpus:
         return (self[position] for position in range(len(self)))
 
     def __contains__(self, name: object) -> bool:
-        return name in self._rows_by_id
+        return isinstance(name, str) and bool(self._lookup.find([name])[0] >= 0)
 
     def __getitem__(self, key: int | str) -> dict[str, Any]:
         """One utterance's id and raw fields, by position or by id. Its arrays are the caller's own."""
@@ -164,7 +165,7 @@ class Corpus:
     def to_arrow(self, fields: Iterable[str] | None = None) -> Any:
         """A `pyarrow.Table` of the ids and all fields, or those named, for pandas, Polars or datasets.
 
-        Values are raw. A store's arrays are not copied; any that lie in other files, audio too, are read into memory.
+        Values are raw. A local store's arrays are seldom copied; any others, audio too, are read into memory.
 
         >>> import melfeed as mf
         >>> mf.from_items([{"id": "a", "tokens": [1, 2]}]).to_arrow().to_pylist()
@@ -180,6 +181,8 @@ class Corpus:
             raise OptionError(f"{which!r} is not a list of ids, a list of positions or a mask. Put it in a list.")
         keys: Any = np.asarray(which) if hasattr(which, "__array__") else list(which)
         if len(keys) == 0 or isinstance(keys[0], str):
+            if set(map(type, keys)) <= {str, np.str_}:
+                return self._rows_named(keys)
             return np.array([self._row(key) for key in keys], np.int64)
         keys = np.asarray(keys)
         if keys.ndim != 1 or keys.dtype.kind not in "biu":
@@ -191,15 +194,19 @@ class Corpus:
         return rows
 
     @cached_property
-    def _rows_by_id(self) -> dict[str, int]:
-        return dict(zip(self.table.ids.take(self.rows), self.rows.tolist(), strict=True))
+    def _lookup(self) -> Lookup:
+        return Lookup(self.table.ids, self.rows)
+
+    def _rows_named(self, names: Sequence[str]) -> Integers:
+        rows = self._lookup.find(names)
+        if len(rows) and rows[first := int(rows.argmin())] < 0:
+            examples = listing(self.table.ids.take(self.rows[:2]))
+            raise UnknownKeyError(f"the corpus has no utterance {str(names[first])!r}. Its ids look like: {examples}.")
+        return rows
 
     def _row(self, key: object) -> int:
         if isinstance(key, str):
-            if key not in self._rows_by_id:
-                examples = listing(self.table.ids.take(self.rows[:2]))
-                raise UnknownKeyError(f"the corpus has no utterance {key!r}. Its ids look like: {examples}.")
-            return self._rows_by_id[key]
+            return int(self._rows_named([key])[0])
         if not isinstance(key, Integral):
             raise OptionError(f"{key!r} is not a position or an id. For several utterances use `select`.")
         if not -len(self) <= int(key) < len(self):

@@ -219,6 +219,8 @@ def test_to_arrow_shares_a_stores_memory(tmp_path, need, monkeypatch):
         table.validate(full=True)
         expected = [{name: np.asarray(value).tolist() for name, value in items[k].items()} for k in rows]
         assert table.to_pylist() == expected
+    monkeypatch.setattr("melfeed.corpus.to_arrow._SHORT_RUN", 0)
+    assert store.select([7, 8, 2, 11, 0]).to_arrow().equals(store.to_arrow().take([7, 8, 2, 11, 0]))
     before = arrow.total_allocated_bytes()
     mel = store.select([7, 8, 2]).to_arrow(fields=["mel"])["mel"]
     assert not any(chunk.values.values.buffers()[1].is_mutable for chunk in mel.chunks)  # the mapped file itself
@@ -227,6 +229,18 @@ def test_to_arrow_shares_a_stores_memory(tmp_path, need, monkeypatch):
     need("pandas")
     assert table.to_pandas()["text"][3] == need("polars").from_arrow(table)["text"][3] == "=3"
     assert need("datasets").Dataset(table)[3]["mel"] == items[3]["mel"].tolist()
+
+
+@pytest.mark.parametrize("storage", [None, "float16"])
+@pytest.mark.parametrize("shape", [(0,), (2, 3), (700,)])
+def test_to_arrow_has_one_type_for_any_selection(tmp_path, storage, shape):
+    mels = [np.arange(n * np.prod(shape), dtype=np.float32).reshape(n, *shape) % 99 for n in (2, 0, 3, 4)]
+    store = mf.from_items({"id": str(k), "mel": mel} for k, mel in enumerate(mels)).save(tmp_path, storage=storage)
+    for rows in ([], [1], [3, 0, 1], [2, 3]):
+        table = store.select(rows).to_arrow()
+        table.validate(full=True)
+        assert table.schema == store.to_arrow().schema
+        assert table["mel"].to_pylist() == [mels[k].tolist() for k in rows]
 
 
 def test_to_arrow_reads_files(tmp_path):

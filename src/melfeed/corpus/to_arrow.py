@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import pairwise
+from itertools import accumulate
 from typing import Any, cast
 
 import numpy as np
@@ -12,11 +12,14 @@ import pyarrow as pa
 from melfeed.corpus.arrays import Arrays, PackedArrays
 from melfeed.corpus.columns import Column, Numbers, Texts, offsets_of
 from melfeed.corpus.items import column_of
-from melfeed.corpus.padding import Array, Integers, Spans, view_of
+from melfeed.corpus.padding import Array, Integers, Spans
 from melfeed.corpus.store.mapped import MappedArrays
+from melfeed.corpus.store.stored import StoredArrays, packed
 from melfeed.corpus.table import Table
 from melfeed.errors import OptionError
 from melfeed.threads import core_count, ordered_map
+
+_SHORT_RUN = 4096  # bytes: a view of so few costs more than their copy
 
 
 def to_arrow(table: Table, rows: Integers, fields: Iterable[str] | None) -> Any:
@@ -28,6 +31,8 @@ def to_arrow(table: Table, rows: Integers, fields: Iterable[str] | None) -> Any:
     for name, column in chosen.items():
         if isinstance(column, PackedArrays) or (isinstance(column, MappedArrays) and not column.storage):
             columns[name] = _packed(column, rows)
+        elif isinstance(column, StoredArrays) and not len(rows):
+            columns[name] = _packed(PackedArrays(rows, column.dtype, column.item_shape, []), rows)
         elif isinstance(column, Arrays):
             with closing(ordered_map(column.get, map(int, rows), threads=core_count(), ahead=64)) as arrays:
                 columns[name] = arrays_to_arrow(name, table.ids.take(rows), list(arrays))
@@ -48,21 +53,36 @@ def arrays_to_arrow(name: str, ids: list[str], arrays: list[Array]) -> Any:
 
 
 def _packed(column: PackedArrays | MappedArrays, rows: Integers) -> Any:
-    empty = _lists(np.zeros(1, np.int64), np.empty((0, *column.item_shape), column.dtype))
-    return pa.chunked_array(list(_runs(column.locate(rows))) or [empty])
+    """A view of the column's own memory for each run of rows that lie together, or one copy if the runs are short."""
+    spans = column.locate(rows)
+    sizes = spans.lengths * (math.prod(spans.item_shape) * spans.dtype.itemsize)
+    firsts = np.flatnonzero(spans.addresses != np.append(-1, (spans.addresses + sizes)[:-1]))
+    if len(firsts) != 1 and sizes.sum() <= _SHORT_RUN * len(firsts):
+        _, values = packed(spans)
+        spans, firsts = spans._replace(addresses=np.array([values.ctypes.data]), owner=values), np.zeros(1, np.int64)
+    views = pa.chunked_array(list(_views(spans, firsts)))
+    return views.cast(_types(pa.bool_(), spans.item_shape)[-1]) if spans.dtype == np.bool_ else views
 
 
-def _runs(spans: Spans) -> Iterator[Any]:
-    """A view of the column's own memory for each run of rows that lie together."""
-    ends = spans.addresses + spans.lengths * (math.prod(spans.item_shape) * spans.dtype.itemsize)
-    breaks = np.flatnonzero(spans.addresses != np.append(-1, ends[:-1]))
-    for first, end in pairwise([*breaks.tolist(), len(ends)]):
-        offsets = offsets_of(spans.lengths[first:end])
-        yield _lists(offsets, view_of(spans, first, int(offsets[-1])))
+def _types(value: Any, item_shape: tuple[int, ...]) -> list[Any]:
+    """The type of a value, of each list around it, and last of a whole row."""
+    types = list(accumulate(reversed(item_shape), pa.list_, initial=value))
+    return [*types, pa.large_list(types[-1])]
 
 
-def _lists(offsets: Integers, values: Array) -> Any:
-    items = pa.array(values.reshape(-1))
-    for size in reversed(values.shape[1:]):
-        items = pa.FixedSizeListArray.from_arrays(items, size)
-    return pa.LargeListArray.from_arrays(pa.array(offsets), items)
+def _views(spans: Spans, firsts: Integers) -> Iterator[Any]:
+    """An array for each run of rows, from its first to the next run's. Booleans come as bytes."""
+    shape, dtype, make = spans.item_shape, spans.dtype, pa.Array.from_buffers
+    value, *lists, row = _types(pa.uint8() if dtype == np.bool_ else pa.from_numpy_dtype(dtype), shape)
+    size, *sizes = (math.prod(shape[:depth]) for depth in range(len(shape), -1, -1))
+    inner, width = list(zip(lists, sizes, strict=True)), size * dtype.itemsize
+    starts, bounds = offsets_of(spans.lengths), np.append(firsts, len(spans.lengths))
+    runs = np.repeat(np.arange(len(firsts)), np.diff(bounds) + 1)  # each has offsets from 0, one more than its rows
+    offsets, at = pa.py_buffer(starts[np.arange(len(runs)) - runs] - starts[firsts][runs]), 0
+    columns = spans.addresses[firsts], np.diff(starts[bounds]), np.diff(bounds)
+    for address, items, count in zip(*(column.tolist() for column in columns), strict=True):
+        array = make(value, items * size, [None, pa.foreign_buffer(address, items * width, spans.owner)], 0)
+        for kind, each in inner:
+            array = make(kind, items * each, [None], 0, 0, [array])
+        yield make(row, count, [None, offsets.slice(at, 8 * count + 8)], 0, 0, [array])
+        at += 8 * count + 8

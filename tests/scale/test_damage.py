@@ -122,7 +122,7 @@ import glob, os, sys, melfeed as mf
 loader = mf.Loader(mf.open(sys.argv[1]), "fastspeech2", batch_size=4)
 list(loader)
 for path in glob.glob(sys.argv[1] + "/*.arrow"):
-    os.truncate(path, 0)
+    os.truncate(path, int(os.path.getsize(path) * float(sys.argv[2])))
 try:
     list(loader)
 except mf.MelfeedError as error:
@@ -131,7 +131,9 @@ except mf.MelfeedError as error:
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can ask whether a mapped page is still there")
-def test_a_file_that_is_cut_while_it_is_mapped(store):
-    ran = subprocess.run([sys.executable, "-c", CUT_WHILE_MAPPED, os.fspath(store)], capture_output=True, text=True)
+@pytest.mark.parametrize("kept", ["0", "0.9"], ids=["to nothing", "within its last page"])
+def test_a_file_that_is_cut_while_it_is_mapped(store, kept):
+    command = [sys.executable, "-c", CUT_WHILE_MAPPED, os.fspath(store), kept]
+    ran = subprocess.run(command, capture_output=True, text=True)
     assert (ran.returncode, ran.stderr) == (0, "")
     assert ".arrow is damaged" in ran.stdout

@@ -94,6 +94,19 @@ _stream_line: Any = intrinsic(_stream_line_type)
 _fence: Any = intrinsic(_fence_type)  # other threads see streamed lines only after one
 
 
+@kernel(inline="always")
+def segment_of(segments: Integers, row: int) -> int:
+    """The one that holds a row, in a table whose first column is each segment's end row."""
+    low, high = 0, len(segments) - 1
+    while low < high:
+        middle = (low + high) // 2
+        if segments[middle, 0] <= row:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
 @kernel(nogil=False)
 def locate(rows: Integers, segments: Integers, width: int, addresses: Integers, lengths: Integers) -> int:
     """Fill in each row's address and length, and return the longest; -1 if a segment is not mapped yet.
@@ -102,17 +115,11 @@ def locate(rows: Integers, segments: Integers, width: int, addresses: Integers, 
     """
     longest = 0
     for i in range(len(rows)):
-        low, high = 0, len(segments) - 1
-        while low < high:
-            middle = (low + high) // 2
-            if segments[middle, 0] <= rows[i]:
-                low = middle + 1
-            else:
-                high = middle
-        if segments[low, 2] == 0:
+        k = segment_of(segments, rows[i])
+        if segments[k, 2] == 0:
             return -1
-        offsets = carray(pointer(segments[low, 2] + 8 * (rows[i] - segments[low, 1])), 2, np.int64)
-        addresses[i] = segments[low, 3] + offsets[0] * width
+        offsets = carray(pointer(segments[k, 2] + 8 * (rows[i] - segments[k, 1])), 2, np.int64)
+        addresses[i] = segments[k, 3] + offsets[0] * width
         lengths[i] = offsets[1] - offsets[0]
         for at in range(0, min(lengths[i] * width, 8 * _LINE), _LINE):  # short rows would each wait for memory in turn
             prefetch(addresses[i] + at)

@@ -7,7 +7,7 @@ import numpy as np
 from numba import carray, types
 from numpy.typing import NDArray
 
-from melfeed.corpus.padding_kernels import Bytes, Floats, Integers, memcpy, pointer, prefetch
+from melfeed.corpus.padding_kernels import Bytes, Floats, Integers, memcpy, pointer, prefetch, segment_of
 from melfeed.jit import kernel
 
 Sums = NDArray[np.uint32]
@@ -59,7 +59,7 @@ def _advise(start: int, end: int) -> None:
 def enter(files: Integers, numbers: Integers, addresses: Integers, sizes: Integers) -> None:
     """Put files that were just mapped into the table.
 
-    A file's last page tells whether it has been cut since. Reading past a cut would kill the process.
+    A file's last byte tells whether it has been cut since. Reading past a cut would kill the process.
     """
     for i in range(len(numbers)):
         file, end = files[numbers[i]], addresses[i] + sizes[i]
@@ -67,22 +67,16 @@ def enter(files: Integers, numbers: Integers, addresses: Integers, sizes: Intege
         _advise(offsets, offsets + min(8 * (file[END] - file[FIRST] + 1), _ADVISED))
         _advise(end - 1, end)
     for i in range(len(numbers)):
-        last_page = (addresses[i] + sizes[i] - 1) & -_PAGE
-        files[numbers[i], PROBE] = 0 if _madvise(last_page, 1, _POPULATE_READ) else last_page
+        last = addresses[i] + sizes[i] - 1
+        files[numbers[i], PROBE] = 0 if _is_cut(last) else last
     for i in range(len(numbers)):  # last, since it tells other threads that the rest is there
         files[numbers[i], ADDRESS] = addresses[i]
 
 
 @kernel(inline="always")
-def _file_of(files: Integers, row: int) -> int:
-    low, high = 0, len(files) - 1
-    while low < high:
-        middle = (low + high) // 2
-        if files[middle, END] <= row:
-            low = middle + 1
-        else:
-            high = middle
-    return low
+def _is_cut(last: int) -> bool:
+    """Whether a mapped file has lost its last byte. That is never 0, as the rest of a cut page is."""
+    return bool(_madvise(last & -_PAGE, 1, _POPULATE_READ) or not carray(pointer(last), 1, np.uint8)[0])
 
 
 @kernel()
@@ -90,11 +84,11 @@ def place(rows: Integers, files: Integers, width: int, addresses: Integers, leng
     """Fill in each row's address and length, which then lie within its file whatever that holds."""
     probed = np.full(64, -1, np.int64)
     for i in range(len(rows)):
-        number = _file_of(files, rows[i])
+        number = segment_of(files, rows[i])
         file = files[number]
         if file[ADDRESS] == 0:
             return UNMAPPED
-        if probed[number % 64] != number and file[PROBE] and _madvise(file[PROBE], 1, _POPULATE_READ):
+        if probed[number % 64] != number and file[PROBE] and _is_cut(file[PROBE]):
             return i
         probed[number % 64] = number
         offsets = carray(pointer(file[ADDRESS] + file[OFFSETS_AT] + 8 * (rows[i] - file[FIRST])), 2, np.int64)

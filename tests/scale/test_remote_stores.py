@@ -1,5 +1,6 @@
 import base64
 import pickle
+import sys
 import threading
 from collections import Counter
 from functools import partial
@@ -11,6 +12,7 @@ from samples import aligned_items, assert_same
 
 import melfeed as mf
 from melfeed.corpus.store import field_writer
+from melfeed.corpus.store.cache import Cache
 from melfeed.errors import DataError, StorageError
 from melfeed.io import remote
 
@@ -160,6 +162,14 @@ def test_a_damaged_cache_is_fetched_again(url, local, tmp_path):
     assert_same_epoch(loader_of(url, cache=tmp_path / "cache"), local)
 
 
+def test_a_damaged_index_in_a_cache_that_cannot_be_written_is_not_used(url, tmp_path):
+    ids = mf.open(url, cache=tmp_path / "cache").ids
+    [path] = tmp_path.glob("cache/*/files/index-*")
+    path.write_bytes(path.read_bytes().replace(b"u001", b"u999"))
+    (path.parent / "partial").mkdir()  # so that writing fails, as on a full disk
+    assert mf.open(url, cache=tmp_path / "cache").ids == ids
+
+
 def test_a_cache_stays_in_its_bound_and_leaves_other_files(url, local, tmp_path):
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache" / "mine").write_text("kept")
@@ -169,3 +179,25 @@ def test_a_cache_stays_in_its_bound_and_leaves_other_files(url, local, tmp_path)
         assert_same_epoch(loader, local)
         assert limit / 2 < cached_bytes(tmp_path / "cache") <= limit
     assert (tmp_path / "cache" / "mine").read_text() == "kept"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only on Linux does a lock last as long as a mapping")
+def test_a_cache_neither_removes_nor_copies_a_file_that_is_mapped(tmp_path):
+    """Its room on the disk would stay taken, and count against no bound."""
+    cache, files = Cache.at(tmp_path, 10 * 4096 / 1e9), tmp_path / "melfeed-cache" / "files"
+    cache.put("small.arrow", bytes(5 * 4096))
+    mapped, inode = cache.map("small.arrow"), (files / "small.arrow").stat().st_ino
+    assert cache.put("small.arrow", bytes(5 * 4096))
+    assert all(cache.put(f"large.arrow.{row}", bytes(4096)) for row in range(20))
+    assert not cache.put("other.arrow", bytes(6 * 4096))
+    assert (files / "small.arrow").stat().st_ino == inode
+    del mapped
+    assert cache.put("other.arrow", bytes(6 * 4096))
+    assert [path.name for path in files.iterdir()] == ["other.arrow"]
+
+
+def test_a_store_that_was_pruned_while_it_was_open_says_so(local):
+    store = mf.open(local)
+    mf.prepare(mf.from_items(aligned_items(3, bins=513)), local, recipe="fastspeech2", prune=True, quiet=True)
+    with pytest.raises(DataError, match="pruned meanwhile, open it again"):
+        list(store)

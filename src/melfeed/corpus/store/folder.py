@@ -44,7 +44,7 @@ class Folder(ABC):
         return f"{self.place}/{Path(name).name}"  # no name in a manifest leads out of its store
 
     def damaged(self, entry: Entry, reason: str) -> DataError:
-        remake = "delete it and run the `prepare` that made it again"
+        remake = "delete it and run the `prepare` that made it again. If the store was pruned meanwhile, open it again"
         if "values_at" not in entry:  # without its index, a store cannot be added to
             remake = f"`prepare` the store again with refit=True and, to keep its ids, frontend={str(self)!r}"
         return DataError(f"{self.path(entry['name'])} {reason}. Restore it from a copy, or {remake}.")
@@ -162,8 +162,7 @@ class RemoteFolder(Folder):
         if self.cache and (kept := self.cache.map(key)) is not None and checksum(kept) == entry["xxh3"]:
             return kept
         content = self.verified(entry, self.fetch(entry))
-        if self.cache:  # mapped from there, it is no longer this process's own memory
-            self.cache.put(key, content)
+        if self.cache and self.cache.put(key, content):  # mapped from there, it is no longer this process's own memory
             return self.cache.map(key) or content
         return content
 

@@ -142,6 +142,9 @@ def test_a_manifest_of_any_name_is_not_passed_over(home):
     (home / "a.json").write_text('["from a.mp3"]')
     with pytest.warns(mf.MelfeedWarning, match="bare recordings"):
         mf.open(home)
+    (home / "a.json").rename(home / "all.transcription")
+    with pytest.warns(mf.MelfeedWarning, match=r"No layout reads all\.transcription"):
+        mf.open(home)
     (home / "train.json").write_text('oops\n{"audio_filepath": "a.wav"}\n')
     with pytest.raises(DataError, match=r"train\.json fits no layout: it starts 'oops'"):
         mf.open(home)

@@ -10,7 +10,13 @@ TOO_LONG, WRONG_SUM, MALFORMED, MISALIGNED, UNKNOWN_SYMBOL = "E14", "E24", "E26"
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """One problem: the utterance (empty if the problem has none), the rule, and what to do about it."""
+    """One problem: the utterance (empty if the problem has none), the rule, and what to do about it.
+
+    >>> import melfeed as mf
+    >>> [finding] = mf.check(mf.from_items([{"id": "a", "mel": [[0.0], [float("nan")]]}]))
+    >>> finding.id, finding.rule, finding.severity
+    ('a', 'E20', 'error')
+    """
 
     id: str
     rule: str

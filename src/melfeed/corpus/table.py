@@ -24,8 +24,8 @@ from melfeed.text.vocabulary import Vocabulary
 class Table:
     """Ids, and for each field its declaration and its column.
 
-    `source` is the folder or URL that the corpus was read from. `left_out` and `notes` are what the making of a
-    store recorded.
+    `source` is the folder or URL that was opened, and is never written to. A manifest that was opened as a file has
+    none, so that a store may lie beside it. `left_out` and `notes` are what the making of a store recorded.
     """
 
     ids: Texts

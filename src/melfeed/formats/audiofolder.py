@@ -17,6 +17,7 @@ GENERALITY = 5
 
 _TEXTS = (".txt", ".lab")
 _MANIFEST = re.compile(r".*\.(csv|tsv|jsonl?|jsonl\.gz|list|scp|parquet|transcription|done\.data)|text")
+_NO_LAYOUT = (".transcription", ".done.data")  # Sphinx's and Festival's
 _LISTS = (".csv", ".tsv", ".json", ".jsonl", ".list")
 _WORD = re.compile(r"\.\w+")
 _NOTES = re.compile(r"(?i)readme|licen[cs]e|copying|notice")
@@ -52,8 +53,11 @@ def read(path: Path, root: Path | None, problems: Problems, *, encoding: str = "
     if "folder" in sheet.columns and len(sheet.columns["folder"].unique()) == 1:
         del sheet.columns["folder"]
     if unread and "text" not in sheet.columns:
-        message = f"{path} is read as bare recordings, with no text. If one of these lists them, open it instead: "
-        warnings.warn(f"{message}{listing(unread)}.", MelfeedWarning, stacklevel=4)
+        if known := [name for name in unread if not name.endswith(_NO_LAYOUT)]:
+            remedy = f"If one of these lists them, open it instead: {listing(known)}."
+        else:
+            remedy = f"No layout reads {listing(unread)}: write each text to a .txt of its recording's name."
+        warnings.warn(f"{path} is read as bare recordings, with no text. {remedy}", MelfeedWarning, stacklevel=4)
     return tree_table(path, root, sheet)
 
 

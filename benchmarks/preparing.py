@@ -6,19 +6,19 @@ run again, on more hours, and on many tiny utterances.
 
 import itertools
 import os
-import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import psutil
 import soundfile
 from harness import DATA, anonymous_megabytes, best_seconds, table
+from preparing_spread import own_megabytes
 
 import melfeed as mf
 
@@ -63,13 +63,6 @@ def run(command, out, memory=None):
     if process.returncode:
         raise SystemExit(f"{command} failed")
     return time.perf_counter() - start, peak, output
-
-
-def own_megabytes(process):
-    """The anonymous memory of a process without its children."""
-    with suppress(OSError, TypeError):
-        return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) * 1024 / 1e6
-    return 0
 
 
 def melfeed(corpus, out):
@@ -159,12 +152,13 @@ def more_utterances(counts=(25_000, 50_000, 100_000)):
         label.write_text("0 500000 a\n500000 1000000 b\n")
         for count in counts:
             with linked([(name, text, tiny, label)], count) as (corpus, out, _):
-                _, peak, output = run([SPREAD, "processes", corpus, out], out, own_megabytes)
-            now = count, float(output), peak
-            slopes = [f"{1e6 * (now[k] - last[k]) / (count - last[0]):,.0f}" if last else "" for k in (1, 2)]
-            rows.append([f"{count:,}", f"{float(output):.1f}", f"{peak:,.0f}", *slopes])
+                _, peak, output = run([SPREAD, "processes", corpus, out], out, lambda p: own_megabytes(p.pid))
+            seconds, opened = map(float, output.split())
+            now = count, seconds, opened, peak - opened
+            slopes = [f"{1e6 * (now[k] - last[k]) / (count - last[0]):,.0f}" if last else "" for k in (1, 2, 3)]
+            rows.append([f"{count:,}", f"{seconds:.1f}", f"{peak:,.0f}", *slopes])
             last = now
-    header = ["utterances", "CPU s", "private MB", "µs for each one more", "bytes for each one more"]
+    header = ["utterances", "CPU s", "private MB", "µs for each one more", "its bytes in `open`", "in `prepare`"]
     table("What the caller of `prepare` spends while workers derive", header, rows)
 
 

@@ -10,6 +10,7 @@ import xxhash
 from melfeed.chance import keys_of
 from melfeed.corpus.findings import MISALIGNED, UNREADABLE, Finding
 from melfeed.corpus.padding import Integers
+from melfeed.corpus.store.saving import is_at_hand
 from melfeed.corpus.store.writer import RECEIPT, StoreWriter
 from melfeed.errors import DataError, StorageError
 from melfeed.preparation.job import Job
@@ -30,6 +31,7 @@ class Run:
     """Writes a job's new arrays, with `spread` or else on threads, and keeps those that the store already has."""
 
     def __init__(self, job: Job, writer: StoreWriter, earlier: Earlier, threads: int, spread: Spread | None) -> None:
+        threads *= bool(job.derived) or not is_at_hand(map(job.table.columns.get, job.copied))
         self._job, self._writer, self._earlier, self._threads, self._spread = job, writer, earlier, threads, spread
         self._keys = keys_of_rows(job, earlier, threads)
         self._sources, self._kept = reusable(job, self._keys, earlier)

@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
-from melfeed.corpus.arrays import Arrays, LazyArrays, PackedArrays
+from melfeed.corpus.arrays import Arrays, LazyArrays, pack
 from melfeed.corpus.columns import Texts, digest
 from melfeed.corpus.fields import array_field
 from melfeed.corpus.padding import Array, Integers
 from melfeed.corpus.table import Table
 from melfeed.errors import DataError, MelfeedError, OptionError, listing
+from melfeed.preparation.strings import blocks
 from melfeed.text.tokenizers import Tokenizer, are_ids, english, streams_of
 from melfeed.text.vocabulary import Vocabulary
 
@@ -146,25 +148,42 @@ def renumbered(table: Table, rows: Integers, name: str, symbols: Symbols, unknow
 def _with_tokens(
     table: Table, rows: Integers, encode: Callable[[int, str], dict[str, Array]], symbols: Mapping[str, Symbols]
 ) -> Table:
-    arrays: dict[str, list[Array]] = {name: [np.empty(0, np.int64)] * len(table.ids) for name in symbols}
-    for row, utterance in zip(rows.tolist(), table.ids.take(rows), strict=True):
-        try:
-            for name, ids in encode(row, utterance).items():
-                arrays[name][row] = ids
-        except DataError as error:
-            raise DataError(error, utterance) from None
-        except Exception as error:
-            if not isinstance(error, MelfeedError):
-                error.add_note(f"while making the tokens of utterance {utterance}")
-            raise
+    packs = {name: _Pack(len(table.ids)) for name in symbols}
+    for block in blocks(rows):
+        made = []
+        for row, utterance in zip(block.tolist(), table.ids.take(block), strict=True):
+            try:
+                made.append(encode(row, utterance))
+            except DataError as error:
+                raise DataError(error, utterance) from None
+            except Exception as error:
+                if not isinstance(error, MelfeedError):
+                    error.add_note(f"while making the tokens of utterance {utterance}")
+                raise
+        for name, own in packs.items():
+            own.add(block, [streams[name] for streams in made])
     columns, vocabularies = {}, {}
-    for name, own in arrays.items():
+    for name, own in packs.items():
         vocabularies[name], final = symbols[name].settled()
-        if final is not None:
-            for row, ids in enumerate(own):  # in place, so that memory does not double
-                own[row] = final[ids]
-        columns[name] = PackedArrays.of(own, np.dtype(np.int64))
+        columns[name] = LazyArrays(name, table.ids, partial(own.get, final), own.lengths)
     return _with_columns(table, columns, vocabularies)
+
+
+class _Pack:
+    """Rows of ids in the smallest type that holds them. As int64 they would take more memory than all else."""
+
+    def __init__(self, count: int) -> None:
+        self.lengths, self._starts, self._blocks = np.zeros(count, np.int64), *np.zeros((2, count), np.uint32)
+        self._values: list[Array] = [np.empty(0, np.uint8)]
+
+    def add(self, rows: Integers, arrays: list[Array]) -> None:
+        offsets, values = pack(arrays, np.dtype(np.int64), ())
+        self.lengths[rows], self._starts[rows], self._blocks[rows] = np.diff(offsets), offsets[:-1], len(self._values)
+        self._values.append(values.astype(np.min_scalar_type(values.view(np.uint64).max(initial=0))))
+
+    def get(self, final: Integers | None, row: int) -> Array:
+        ids = self._values[self._blocks[row]][self._starts[row] :][: self.lengths[row]].astype(np.int64)
+        return ids if final is None else final[ids]
 
 
 def _with_columns(table: Table, columns: Mapping[str, Arrays], vocabularies: Mapping[str, Vocabulary]) -> Table:

@@ -1,6 +1,6 @@
 """Packing a corpus, as it is, into a store."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import TypeGuard
@@ -28,9 +28,8 @@ from melfeed.threads import core_count, ordered_map
 
 def subset(texts: Texts, rows: Integers) -> Texts:
     """These rows, with no copy if they are all there is."""
-    return (
-        texts if len(rows) == len(texts) and (np.diff(rows) == 1).all() and not texts.offsets[0] else texts.subset(rows)
-    )
+    is_all = len(rows) == len(texts) and (np.diff(rows) == 1).all()
+    return texts if is_all and texts.offsets[-1] - texts.offsets[0] == len(texts.data) else texts.subset(rows)
 
 
 def single_values(table: Table, rows: Integers, names: Sequence[str]) -> dict[str, Texts | Array]:
@@ -43,6 +42,11 @@ def single_values(table: Table, rows: Integers, names: Sequence[str]) -> dict[st
         elif isinstance(column, Numbers):
             values[name] = column.take(rows)
     return values
+
+
+def is_at_hand(columns: Iterable[object]) -> bool:
+    """Whether reading a row of these waits for nothing, so that threads would only contend."""
+    return all(isinstance(column, PackedArrays | MappedArrays) for column in columns)
 
 
 def storage_of(table: Table) -> dict[str, str | None]:
@@ -58,8 +62,7 @@ def save(table: Table, rows: Integers, folder: Folder, storage: Storage) -> Tabl
     types, ids = storage_of(table) | chosen_storage(storage, columns), subset(table.ids, rows)
     whole = {name: c for name, c in columns.items() if _is_stored_as_it_lies(c) and not types.get(name)}
     others = {name: column for name, column in columns.items() if name not in whole}
-    at_hand = all(isinstance(column, PackedArrays | MappedArrays) for column in others.values())
-    threads = 0 if at_hand else thread_count(core_count(), is_remote(table))
+    threads = 0 if is_at_hand(others.values()) else thread_count(core_count(), is_remote(table))
     with write_store(folder) as writer:
         files = _by_row(folder, ids, others, rows, types, threads) if others else {}
         files |= {name: _by_file(folder, ids, name, column, rows) for name, column in whole.items()}

@@ -23,6 +23,15 @@ def test_every_float16_comes_back_as_numpy_widens_it():
     assert stored([values], "float16")[0].tobytes() == values.tobytes()
 
 
+def test_the_smallest_float16_survive_a_program_that_flushes_subnormals(need):
+    torch, values = need("torch"), np.arange(-1024, 1024, dtype=np.float32) * np.float32(2**-24)
+    torch.set_flush_denormal(True)
+    try:
+        assert stored([values], "float16")[0].tobytes() == values.tobytes()
+    finally:
+        torch.set_flush_denormal(False)
+
+
 def test_16_bit_audio_is_exact_as_int16():
     samples = (np.arange(-32768, 32768) / 32768).astype(np.float32)
     clips = [samples, samples[32000:33000], samples[32768:32769], samples[:0]]

@@ -165,6 +165,9 @@ def widen(addresses: Integers, counts: Integers, scales: Floats, out: Floats) ->
                 row[k] = np.float32(values[k]) * scales[i]
             continue
         # Numba has no float16. A finite one's bits, put in a float32's places, lack only the exponent's bias.
+        # The smallest are scaled instead, since a subnormal float32 is slow, and 0 where a program flushes those.
         for k in range(len(values)):
-            bits = np.uint32((np.int32(values[k]) << 13) & 0x8FFFE000)
-            row[k] = bits.view(np.float32) * np.float32(2.0**112)
+            size, sign = np.int32(values[k] & 0x7FFF), np.uint32(np.int32(values[k]) & 0x80000000)
+            small = np.float32(np.float32(size) * np.float32(2.0**-24)).view(np.uint32)
+            bits = small if size < 0x400 else np.uint32((size << 13) + (112 << 23))
+            row[k] = np.uint32(bits | sign).view(np.float32)

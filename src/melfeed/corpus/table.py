@@ -24,8 +24,9 @@ from melfeed.text.vocabulary import Vocabulary
 class Table:
     """Ids, and for each field its declaration and its column.
 
-    `source` is the folder or URL that was opened, and is never written to. A manifest that was opened as a file has
-    none, so that a store may lie beside it. `left_out` and `notes` are what the making of a store recorded.
+    `source` is the folder or URL that was opened, which `prepare` and `export` keep out of. A manifest that was opened
+    as a file has none, so that a store may lie beside it. `left_out` and `notes` are what the making of a store
+    recorded.
     """
 
     ids: Texts

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 @pytest.fixture
 def store(tmp_path, monkeypatch):
-    monkeypatch.setattr(field_writer, "SHARD_BYTES", 1000)
+    monkeypatch.setattr(field_writer, "SHARD_BYTES", 250)
     mf.from_items(aligned_items(60)).save(tmp_path / "store")
     return tmp_path / "store"
 

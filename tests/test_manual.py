@@ -8,6 +8,7 @@ from the first block that imports a package that is missing. Comments, which rea
     <!-- needs: PACKAGE -->       an optional package that the following blocks use without importing it
     <!-- fixture: NAME -->        a pytest fixture, such as a local server; its value is in the namespace as NAME
     <!-- not run: REASON -->      the next block cannot run in a test
+    <!-- table: TITLE -->         benchmarks/run_all.py writes the next table
 """
 
 import ast
@@ -149,7 +150,7 @@ def test_examples_run(page, scratch, need, request):
             case "fixture":
                 names[text], served = request.getfixturevalue(text), True
             case _:
-                assert kind == "not run", f"line {line}: {kind!r} is no kind of block or comment that is run"
+                assert kind in ("not run", "table"), f"line {line}: {kind!r} is no known kind of block or comment"
 
 
 def test_few_examples_are_excused():

@@ -64,7 +64,7 @@ def commit(
     if not is_train.all() or "split" in fields:
         values["split"], fields["split"] = texts_of(splits), Field()
     kept, renewed = carried_over(request.earlier, job, request.fixed)
-    arrays = assemble(writer.folder, ids, outcome.pieces(), spread)
+    arrays = {name: assemble(writer.folder, ids, name, outcome.pieces(name), spread) for name in job.arrays}
     statistics = statistics_of(job, writer.folder, arrays, is_train, kept, spread)
     frontend, added = fitted(job, statistics, values.get("speaker"), kept, request.fixed)
     notes = [*job.notes, *outcome.notes(ids), *renewed, *added, *missed]

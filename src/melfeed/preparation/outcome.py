@@ -3,7 +3,6 @@
 import sys
 from collections import defaultdict
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,17 +78,15 @@ class Outcome:
         own = [symbols.encode([symbol], utterance) for symbol, utterance in new.items()]
         return np.concatenate([np.arange(symbols.known.size), *own])
 
-    def pieces(self) -> dict[str, list[Piece]]:
-        """Hand over each field's files, with the rows' places and the symbols' ids as the store will have them."""
-        places = np.append(np.where(self.is_written, self.is_written.cumsum() - 1, -1), -1)  # -1 stays -1
-        symbols = self._job.encoder.symbols if self._job.encoder else {}
-        finals: dict[str, Any] = {name: own.settled()[1] for name, own in symbols.items()}
-
-        def settled(name: str, piece: Piece) -> Piece:
-            new_ids = None if piece.new_ids is None else finals[name][piece.new_ids]
-            return replace(piece, places=places[piece.places] if self.left_out else piece.places, new_ids=new_ids)
-
-        return {name: [settled(name, piece) for piece in self._pieces.pop(name)] for name in self._job.arrays}
+    def pieces(self, name: str) -> list[Piece]:
+        """Hand over a field's files, with the rows' places and the symbols' ids as the store will have them."""
+        pieces, encoder = self._pieces.pop(name), self._job.encoder
+        if self.left_out:
+            places = np.append(np.where(self.is_written, self.is_written.cumsum() - 1, -1), -1)  # -1 stays -1
+            pieces = [replace(piece, places=places[piece.places]) for piece in pieces]
+        if encoder and name in encoder.symbols and (final := encoder.symbols[name].settled()[1]) is not None:
+            pieces = [p if p.new_ids is None else replace(p, new_ids=final[p.new_ids]) for p in pieces]
+        return pieces
 
     def work(self) -> dict[str, Texts | Array]:
         """Hand over what a later run needs to know of this one."""

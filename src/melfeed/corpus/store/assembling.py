@@ -1,6 +1,6 @@
 """From the files that hold a field's rows, in any order and among others, to the files of a store."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -21,17 +21,14 @@ from melfeed.spreading import Spread
 _MERGED_BELOW = 1 / 32  # of a full file
 
 
-def assemble(folder: Folder, ids: Texts, pieces: Mapping[str, Sequence[Piece]], spread: Spread) -> dict[str, Shards]:
-    """Each field's files, in the order of `ids`, whose positions the pieces' places are.
+def assemble(folder: Folder, ids: Texts, name: str, pieces: Sequence[Piece], spread: Spread) -> Shards:
+    """A field's files, in the order of `ids`, whose positions the pieces' places are.
 
     A file that already is a run of those rows usually stays, unread. The other rows are written again.
     """
-    plans = {name: list(_Field(folder, name, ids, own).plan()) for name, own in pieces.items()}
-    written = iter(list(spread(step() for plan in plans.values() for step in plan if callable(step))))
-    return {
-        name: Shards.joined([next(written) if callable(step) else step for step in plan])
-        for name, plan in plans.items()
-    }
+    plan = list(_Field(folder, name, ids, pieces).plan())
+    written = iter(list(spread(step() for step in plan if callable(step))))
+    return Shards.joined([next(written) if callable(step) else step for step in plan])
 
 
 @dataclass(frozen=True)

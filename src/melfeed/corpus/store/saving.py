@@ -110,4 +110,4 @@ def _by_row(
                 if len(values) and shapes.setdefault(name, layout.item_shape) != layout.item_shape:
                     raise DataError(shape_mismatch(name, values.shape, shapes[name]), utterance)
                 writers[name].add(place, utterance, layout, values, scale)
-    return assemble(folder, ids, {name: own.pieces() for name, own in writers.items()}, on_threads(threads))
+    return {name: assemble(folder, ids, name, writers.pop(name).pieces(), on_threads(threads)) for name in columns}

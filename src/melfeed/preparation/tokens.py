@@ -182,7 +182,7 @@ class _Pack:
         self._values.append(values.astype(np.min_scalar_type(values.view(np.uint64).max(initial=0))))
 
     def get(self, final: Integers | None, row: int) -> Array:
-        ids = self._values[self._blocks[row]][self._starts[row] :][: self.lengths[row]].astype(np.int64)
+        ids: Array = self._values[self._blocks[row]][self._starts[row] :][: self.lengths[row]].astype(np.int64)
         return ids if final is None else final[ids]
 
 

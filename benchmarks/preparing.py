@@ -144,6 +144,13 @@ def more_hours():
 
 def more_utterances(counts=(25_000, 50_000, 100_000)):
     """What the calling process spends while workers derive: no cluster can take that from it."""
+
+    def note(peaks, out, process):
+        """The store's folder appears as `prepare` begins."""
+        begun = out.exists()
+        peaks[begun] = max(peaks[begun], own_megabytes(process.pid))
+        return 0
+
     rows, last = [], None
     with tempfile.TemporaryDirectory() as temporary:
         name, text, wav, _ = next(clips())
@@ -152,13 +159,15 @@ def more_utterances(counts=(25_000, 50_000, 100_000)):
         label.write_text("0 500000 a\n500000 1000000 b\n")
         for count in counts:
             with linked([(name, text, tiny, label)], count) as (corpus, out, _):
-                _, peak, output = run([SPREAD, "processes", corpus, out], out, lambda p: own_megabytes(p.pid))
+                peaks = [0, 0]
+                output = run([SPREAD, "processes", corpus, out], out, partial(note, peaks, out))[2]
             seconds, opened = map(float, output.split())
-            now = count, seconds, opened, peak - opened
-            slopes = [f"{1e6 * (now[k] - last[k]) / (count - last[0]):,.0f}" if last else "" for k in (1, 2, 3)]
-            rows.append([f"{count:,}", f"{seconds:.1f}", f"{peak:,.0f}", *slopes])
+            now = count, seconds, peaks[0], opened, peaks[1] - opened
+            slopes = [f"{1e6 * (now[k] - last[k]) / (count - last[0]):,.0f}" if last else "" for k in range(1, 5)]
+            rows.append([f"{count:,}", f"{seconds:.1f}", f"{max(peaks):,.0f}", *slopes])
             last = now
-    header = ["utterances", "CPU s", "private MB", "µs for each one more", "its bytes in `open`", "in `prepare`"]
+    header = ["utterances", "CPU s", "private MB", "µs for each one more"]
+    header += ["its bytes at the peak of `open`", "once open", "more at the peak of `prepare`"]
     table("What the caller of `prepare` spends while workers derive", header, rows)
 
 

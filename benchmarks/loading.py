@@ -60,9 +60,9 @@ def drain(batches):
         pass
 
 
-def melfeed(folder, normalize, **options):
+def melfeed(folder, normalize, use=drain, **options):
     loader = mf.Loader(mf.open(folder / "store"), mf.recipe("fastspeech2", normalize=normalize), **options)
-    return lambda: drain(loader)
+    return lambda: use(loader)
 
 
 def plain_copy(folder, piece):
@@ -80,7 +80,7 @@ def plain_copy(folder, piece):
     return lambda: drain(pool.map(copy, halves, targets))
 
 
-def tensors_in_ram(folder, threads):
+def tensors_in_ram(folder, threads, use=drain):
     import torch
     from torch.nn.utils.rnn import pad_sequence
 
@@ -94,18 +94,18 @@ def tensors_in_ram(folder, threads):
             f"{name}_lengths": torch.tensor([len(held[r][name]) for r in rows]) for name in ("tokens", "mel")
         }
 
-    return lambda: drain(map(collate, batches))
+    return lambda: use(map(collate, batches))
 
 
-def data_loader(dataset, workers, **options):
+def data_loader(dataset, workers, use=drain, **options):
     from torch.utils.data import DataLoader
 
     context = {"multiprocessing_context": "fork", "persistent_workers": True} if workers else {}
     loader = DataLoader(dataset, num_workers=workers, **context, **options)
-    return lambda: drain(loader)
+    return lambda: use(loader)
 
 
-def np_load(folder, workers, load=np.load, batches=None):
+def np_load(folder, workers, load=np.load, batches=None, **options):
     """As PaddleSpeech has it: ids and durations in the manifest, and a file each for mel, pitch and energy."""
     import torch
 
@@ -125,10 +125,10 @@ def np_load(folder, workers, load=np.load, batches=None):
         arrays |= {f"{name}_lengths": np.array([len(item[name]) for item in batch]) for name in ("tokens", "mel")}
         return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
-    return data_loader(Files(), workers, batch_sampler=batches or sorted_batches(), collate_fn=collate)
+    return data_loader(Files(), workers, batch_sampler=batches or sorted_batches(), collate_fn=collate, **options)
 
 
-def lhotse(folder, workers):
+def lhotse(folder, workers, **options):
     """Precomputed features in npy files. It loads the mel alone, from batches of cuts made beforehand."""
     import torch
     from lhotse import CutSet, Features, MonoCut
@@ -151,7 +151,7 @@ def lhotse(folder, workers):
         def __getitem__(self, number):
             return strategy(batches[number])
 
-    return data_loader(Batches(), workers, batch_size=None)
+    return data_loader(Batches(), workers, batch_size=None, **options)
 
 
 def timed(epoch):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from training.toys import as_bytes, flat, ids_of, loader_of, toy
 
+import melfeed as mf
 from melfeed.errors import OptionError
 
 CORPUS = toy(50, weight=lambda k: 1 + k % 2)
@@ -31,6 +32,24 @@ def test_tensors_hold_the_same_batches(torch, options):
     batches = list(loader_of(CORPUS, threads=2, **options))
     assert isinstance(batches[0]["speech"], torch.Tensor)
     assert as_arrays(batches) == as_arrays(loader_of(CORPUS))
+
+
+@pytest.mark.parametrize("threads", [0, 4])
+def test_a_device_that_lags_behind_the_loop_still_sees_each_batch_whole(torch, threads):
+    """On a GPU if there is one. Each batch is read only after the loop has let go of it and taken later ones."""
+    device, random = "cuda" if torch.cuda.is_available() else "cpu", np.random.default_rng(0)
+    mels = [random.random((frames, 80), np.float32) for frames in random.integers(300, 400, 200)]
+    corpus = mf.from_items({"id": str(k), "tokens": [k], "mel": mel} for k, mel in enumerate(mels))
+    busy, seen = torch.ones(2 * [4096 if device == "cuda" else 1], device=device), []
+    for batch in loader_of(corpus, batch_size=4, device=device, threads=threads):
+        busy @ busy
+        assert batch["speech"].device == busy.device
+        seen.append((batch["text"].clone(), batch["speech"].clone()))
+    numbers = [text[:, 0].tolist() for text, _ in seen]
+    assert sorted(flat(numbers)) == list(range(200))
+    for some, (_, speech) in zip(numbers, seen, strict=True):
+        for k, row in zip(some, speech.cpu().numpy(), strict=True):
+            assert np.array_equal(row, np.pad(mels[k], [(0, len(row) - len(mels[k])), (0, 0)]))
 
 
 @pytest.mark.parametrize(

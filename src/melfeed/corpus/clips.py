@@ -20,6 +20,7 @@ Origin = str | Member | Command
 
 OVERSHOOT = 0.5  # seconds that a part may run past its recording's end, as in Kaldi
 _ROUNDING = 0.1  # seconds by which manifests misstate a whole recording's length
+_EARLY = 10.0  # seconds, which lie within the first `SMALL` bytes of nearly any recording
 _KEPT = 4
 
 
@@ -111,8 +112,9 @@ class Clips(AudioFiles):
         return Clips(self._ids.part(rows), Known(self._find, rows), self._parts and self._parts.take(rows))
 
     def _object(self, row: int) -> object:
-        """A part from the start is likely all there is. A later one may be a sliver of hours, to be read by range."""
-        if isinstance(source := super()._object(row), Remote) and not (self._parts and self._parts.starts[row] > 0):
+        """An early part is likely of a short recording. A later one may be a sliver of hours, to be read by range."""
+        late = self._parts and self._parts.starts[row] > _EARLY
+        if isinstance(source := super()._object(row), Remote) and not late:
             source.load(SMALL)
         return source
 

@@ -119,7 +119,7 @@ def test_the_remedy_in_the_message_works(store, kind):
 
 CUT_WHILE_MAPPED = """
 import glob, os, sys, melfeed as mf
-loader = mf.Loader(mf.open(sys.argv[1]), "fastspeech2", batch_size=4)
+loader = mf.Loader(mf.open(sys.argv[1]), "fastspeech2", batch_size=4, threads=0)  # another thread may map it anew
 list(loader)
 for path in glob.glob(sys.argv[1] + "/*.arrow"):
     os.truncate(path, int(os.path.getsize(path) * float(sys.argv[2])))

@@ -1,10 +1,13 @@
 import base64
+import io
 import pickle
 import sys
 import threading
 from collections import Counter
+from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from bucket import PASSING_FAULTS
@@ -124,22 +127,47 @@ def test_the_other_calls_take_a_url(url, local, tmp_path):
     assert_same_epoch(loader_of(tmp_path / "copy"), local)
 
 
-def test_a_web_server_s_password_is_sent_and_never_shown(local, bucket):  # the fixture clears any proxy
+@contextmanager
+def served(local, handler):
+    """A store's URL at a web server, with a password."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(handler, directory=local.parent)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://ann:hunter2@127.0.0.1:{server.server_port}/store"
+        finally:
+            server.shutdown()
+
+
+def test_a_web_server_s_password_is_sent_and_never_shown(local, bucket, caplog):  # the fixture clears any proxy
+    failures = [503]
+
     class Guarded(SimpleHTTPRequestHandler):
         def send_head(self):
-            known = self.headers["Authorization"] == "Basic " + base64.b64encode(b"ann:hunter2").decode()
-            return super().send_head() if known else self.send_error(401)
+            if self.headers["Authorization"] != "Basic " + base64.b64encode(b"ann:hunter2").decode():
+                return self.send_error(401)
+            if failures:
+                return self.send_error(failures.pop())
+            if "Range" not in self.headers or not (path := Path(self.translate_path(self.path))).is_file():
+                return super().send_head()
+            first, last = self.headers["Range"].removeprefix("bytes=").split("-")
+            part = path.read_bytes()[int(first) : int(last) + 1 if last else None]
+            self.send_response(206)
+            self.send_header("Content-Length", len(part))
+            self.end_headers()
+            return io.BytesIO(part)
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Guarded, directory=local.parent)) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        url = f"http://ann:hunter2@127.0.0.1:{server.server_port}/store"
+    with served(local, Guarded) as url:
         assert_same_epoch(loader_of(url), local)
         assert mf.Frontend.load(url) == mf.open(local).frontend
         max(local.glob("mel-*")).unlink()
         said = repr(mf.check(url)) + repr(mf.info(mf.open(url)))
-        server.shutdown()
     assert "missing" in said
-    assert "hunter2" not in said
+    assert "hunter2" not in said + caplog.text
+
+
+def test_a_web_server_that_ignores_ranges_is_refused(local, bucket):
+    with served(local, SimpleHTTPRequestHandler) as url, pytest.raises(StorageError, match="requests for ranges"):
+        list(loader_of(url))
 
 
 def cached_bytes(folder):

@@ -54,6 +54,8 @@ def _connect(url: str, protocol: str) -> Any:
         remedy = "Run: pip install 'melfeed[s3]'" if protocol.startswith("s3") else f"{error}."
         raise StorageError(f"{shown(url)}: the package for {protocol}:// is not installed. {remedy}") from None
     options = {**kind._get_kwargs_from_urls(url), "skip_instance_cache": True, "use_listings_cache": False}
+    if protocol.startswith("http"):  # fsspec's own retries would multiply ours, and log the URL's password
+        return kind(**options, retries=0)
     if not _is_s3(kind):
         return kind(**options)
     # The retries of botocore and of s3fs would multiply ours.

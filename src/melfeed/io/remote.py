@@ -149,6 +149,8 @@ def _patiently(url: str, done: str, request: Callable[[Any, str], T]) -> T:
             if not filesystems.may_pass(error):
                 kind = Refused if filesystems.status(error) in (401, 403) else StorageError
                 remedy = "Check the bucket's name, the endpoint, and that your credentials are set and allow this."
+                if url.startswith("http"):
+                    remedy = "Check the address and any password, and that the server answers requests for ranges."
                 raise kind(f"{shown(url)}: cannot be {done} ({cause}). {remedy}") from None
             if time.monotonic() > deadline:
                 remedy = "Check the network and the endpoint, then run it again."

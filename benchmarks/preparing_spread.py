@@ -23,7 +23,7 @@ def own_megabytes(pid):
 
 
 def main(kind, corpus, out):
-    cores = len(os.sched_getaffinity(0))
+    cores = os.process_cpu_count()
     with ExitStack() as stack:
         if kind == "dask":
             from distributed import LocalCluster

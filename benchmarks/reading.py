@@ -41,7 +41,7 @@ def manifest(folder, items, filetype, locations):
         source = {"name": "input1", "feat": location, "filetype": filetype, "shape": mel.shape}
         return {"utt": name, "input": [source], "output": [{"name": "target1", "tokenid": " ".join("7" * tokens)}]}
 
-    return write_lines(folder / "manifest.jsonl", map(row, items, locations))
+    return write_lines(folder / "manifest.jsonl", map(row, items, locations, strict=True))
 
 
 def dump(folder, items):

@@ -1,3 +1,4 @@
+import inspect
 import re
 import subprocess
 import sys
@@ -79,3 +80,5 @@ def test_importing_is_light_and_every_public_name_resolves():
     code = "import sys, melfeed.cli; print(sorted({'numpy', 'numba', 'pyarrow', 'torch'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
     assert [getattr(mf, name).__name__ for name in mf.__all__] == mf.__all__
+    for function in filter(inspect.isfunction, (getattr(mf, name) for name in mf.__all__)):
+        assert inspect.signature(function).parameters  # which evaluates the annotations, as notebooks' help does

@@ -13,14 +13,12 @@ from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 @cache
@@ -58,7 +56,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
                 file.write(_stamp(self._py_func.__module__) + code)
 
 
-def kernel(*, nogil: bool = True, **options: Any) -> Callable[[F], F]:
+def kernel[F: Callable[..., Any]](*, nogil: bool = True, **options: Any) -> Callable[[F], F]:
     """Compile a function on its first call, and keep the result on disk where there is a place for it."""
 
     def decorate(function: F) -> F:

@@ -7,12 +7,10 @@ from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecu
 from functools import cache, partial
 from importlib.metadata import version
 from operator import call
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from melfeed.errors import MelfeedError, OptionError, StorageError
 from melfeed.threads import ordered_map
-
-R = TypeVar("R")
 
 _MOST_THREADS = 4  # a task may hold a whole file, and these keep a disk busy
 _MOST_TASKS, _MOST_BYTES = 4096, 256 * 2**20  # that have been sent and not collected
@@ -21,7 +19,7 @@ _MOST_TASKS, _MOST_BYTES = 4096, 256 * 2**20  # that have been sent and not coll
 class Spread(Protocol):
     """Gives each task's result in turn. Closing the generator gives up the rest."""
 
-    def __call__(self, tasks: Iterable[Callable[[], R]], /) -> Generator[R, None, None]: ...
+    def __call__[R](self, tasks: Iterable[Callable[[], R]], /) -> Generator[R]: ...
 
 
 def on_threads(threads: int) -> Spread:
@@ -38,7 +36,7 @@ def on_executor(executor: Executor) -> Spread:
     return partial(_submitted, executor)
 
 
-def _submitted(executor: Executor, tasks: Iterable[Callable[[], R]]) -> Generator[R, None, None]:
+def _submitted[R](executor: Executor, tasks: Iterable[Callable[[], R]]) -> Generator[R]:
     sent: deque[tuple[Future[Any], int]] = deque()
     waiting = 0
     try:
@@ -58,7 +56,7 @@ def _submitted(executor: Executor, tasks: Iterable[Callable[[], R]]) -> Generato
         wait([future for future, _ in sent if not future.cancel()])
 
 
-def _guarded(function: Callable[..., R], *arguments: Any) -> R:
+def _guarded[R](function: Callable[..., R], *arguments: Any) -> R:
     try:
         return function(*arguments)
     except Exception as error:

@@ -7,12 +7,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from itertools import islice
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from melfeed.errors import OptionError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _Reply = SimpleQueue[tuple[Any, BaseException | None]]
 _local = threading.local()
@@ -25,12 +22,10 @@ def worker_number() -> int:
 
 def core_count() -> int:
     """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
-def ordered_map(
-    function: Callable[[T], R], items: Iterable[T], *, threads: int, ahead: int
-) -> Generator[R, None, None]:
+def ordered_map[T, R](function: Callable[[T], R], items: Iterable[T], *, threads: int, ahead: int) -> Generator[R]:
     """Yield `function(item)` in order, with at most `ahead` results made before they are asked for.
 
     With no threads all work runs in the caller, and with one, none. Of several, one is the caller's own: rather than

@@ -29,7 +29,7 @@ def grid(tiers, long=True):
         for index, (*times, label) in enumerate(entries, 1):
             lines += [f"intervals [{index}]:"] * long
             lines += [
-                *map(line, ["time"] if points else ["xmin", "xmax"], times),
+                *map(line, ["time"] if points else ["xmin", "xmax"], times, strict=False),
                 line("text", quoted(label)),
             ]
     return "\n".join(lines) + "\n"

@@ -42,7 +42,7 @@ def test_a_result_depends_on_the_key_alone():
     copy = pickle.loads(pickle.dumps(chain))
     with ThreadPoolExecutor(4) as pool:
         again = list(pool.map(lambda n: copy(SAMPLES, train=True, key=(1, np.int64(n))), range(12)))
-    assert all(map(np.array_equal, first, again))
+    assert all(map(np.array_equal, first, again, strict=True))
     assert len({result.tobytes() for result in first}) == 12
 
 

@@ -20,7 +20,7 @@ class Roles(NamedTuple):
     tokens: str = ""
 
     @classmethod
-    def of(cls, table: Table) -> "Roles":
+    def of(cls, table: Table) -> Roles:
         def first(axis: str, *names: str) -> str:
             arrays = (name for name in names if isinstance(table.columns.get(name), Arrays))
             return next((name for name in arrays if table.fields[name].axis == axis), "")

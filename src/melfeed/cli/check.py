@@ -36,7 +36,7 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _verdict(findings: Sequence["Finding"], utterances: int) -> str:
+def _verdict(findings: Sequence[Finding], utterances: int) -> str:
     counts = Counter(finding.severity for finding in findings)
     found = f"{_counted(counts['error'], 'error')} and {_counted(counts['warning'], 'warning')}"
     return f"Checked {_counted(utterances, 'utterance')}: {found if findings else 'no problems'}."

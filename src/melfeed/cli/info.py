@@ -53,7 +53,7 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
     yield ""
     table = field_rows(summary)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    yield from ("  ".join(map(str.ljust, row, widths)) for row in table)
+    yield from ("  ".join(map(str.ljust, row, widths, strict=True)) for row in table)
     if figures := summary.get("statistics"):
         yield from ("", "Of the utterances that a Loader keeps, in batches of 28:")
         yield from (f"  {name:<22} {round(value, 4):,}" for name, value in figures.items())

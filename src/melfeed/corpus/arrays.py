@@ -45,7 +45,7 @@ class Arrays(Column):
         """Start bringing rows that will soon be read. What this returns must be held until they are."""
         return None
 
-    def part(self, rows: Integers) -> "Arrays":
+    def part(self, rows: Integers) -> Arrays:
         """Unless a column knows better, its arrays are read now."""
         return _ReadArrays(self, rows)
 
@@ -117,7 +117,7 @@ class PackedArrays(Arrays):
         self._table[:, 0], self._table[:, 1] = self._starts[1:], self._starts[:-1]
 
     @classmethod
-    def of(cls, arrays: list[Array], dtype: np.dtype[Any]) -> "PackedArrays":
+    def of(cls, arrays: list[Array], dtype: np.dtype[Any]) -> PackedArrays:
         """Pack arrays of one item shape, emptying the list as it goes so that memory does not double."""
         lengths = np.array([len(array) for array in arrays], np.int64)
         item_shape = arrays[int(lengths.argmax())].shape[1:] if arrays else ()

@@ -95,7 +95,7 @@ class AudioFiles(LazyArrays):
         """The `audio` and `rate` columns."""
         return {"audio": self, "rate": _Rates(self)}
 
-    def part(self, rows: Integers) -> "AudioFiles":
+    def part(self, rows: Integers) -> AudioFiles:
         return AudioFiles(self._ids.part(rows), Known(self._find, rows))
 
     def lengths(self, rows: Integers) -> Integers:
@@ -213,5 +213,5 @@ class Channels(LazyArrays):
     def stamp(self, row: int) -> int:
         return digest(self.sounds[row])
 
-    def part(self, rows: Integers) -> "Channels":
+    def part(self, rows: Integers) -> Channels:
         return Channels(self._ids.part(rows), [self.sounds[row] for row in rows.tolist()])

@@ -35,7 +35,7 @@ class Parts(NamedTuple):
     ends: Array
     channels: Array | None = None
 
-    def take(self, rows: Array) -> "Parts":
+    def take(self, rows: Array) -> Parts:
         return Parts(self.starts[rows], self.ends[rows], None if self.channels is None else self.channels[rows])
 
 
@@ -108,7 +108,7 @@ class Clips(AudioFiles):
         part = self._parts and (float(self._parts.starts[row]), float(self._parts.ends[row]), self._channel(row))
         return digest(repr((content, part)).encode())
 
-    def part(self, rows: Integers) -> "Clips":
+    def part(self, rows: Integers) -> Clips:
         return Clips(self._ids.part(rows), Known(self._find, rows), self._parts and self._parts.take(rows))
 
     def _object(self, row: int) -> object:

@@ -29,13 +29,13 @@ class Column(ABC):
         return digest(value if isinstance(value, np.ndarray) else repr(value).encode())
 
     @abstractmethod
-    def part(self, rows: Integers) -> "Column":
+    def part(self, rows: Integers) -> Column:
         """These rows alone, numbered from 0, in a column that pickles small however large this one is.
 
         What lies in files is left there, and a row's DataError comes when the row is read. It need not give stamps.
         """
 
-    def part_among(self, rows: Integers, made: dict["Column", "Column"]) -> "Column":
+    def part_among(self, rows: Integers, made: dict[Column, Column]) -> Column:
         """`part`, where `made` holds the parts of other columns, so that what they share stays shared."""
         if self not in made:
             made[self] = self.part(rows)
@@ -82,7 +82,7 @@ class Texts(Column):
         self.data = data
 
     @classmethod
-    def of(cls, texts: Iterable[str]) -> "Texts":
+    def of(cls, texts: Iterable[str]) -> Texts:
         try:
             encoded = [text.encode() for text in texts]
         except UnicodeEncodeError as error:
@@ -102,7 +102,7 @@ class Texts(Column):
         bounds = zip(self.offsets[rows].tolist(), self.offsets[1:][rows].tolist(), strict=True)
         return [str(self.data[start:end], "utf-8") for start, end in bounds]
 
-    def subset(self, rows: Integers) -> "Texts":
+    def subset(self, rows: Integers) -> Texts:
         """These rows as a column, without a Python string for each."""
         import pyarrow as pa
 
@@ -116,11 +116,11 @@ class Texts(Column):
         found = pc.is_in(self.to_arrow(), Texts.of(texts).to_arrow()).cast("uint8")
         return np.frombuffer(found.buffers()[1] or b"", np.bool_, len(self))
 
-    def part(self, rows: Integers) -> "Texts":
+    def part(self, rows: Integers) -> Texts:
         return self.subset(rows.astype(np.int64, copy=False))
 
     @classmethod
-    def from_arrow(cls, array: Any) -> "Texts":
+    def from_arrow(cls, array: Any) -> Texts:
         """The same bytes as an unsliced Arrow array of large strings."""
         _, offsets, data = array.buffers()
         starts = np.frombuffer(offsets or bytes(8), np.int64, len(array) + 1)
@@ -159,7 +159,7 @@ def file_stamp(path: str) -> int:
         return 0 if entry is None else digest(repr(tuple(entry)).encode())
     try:
         status = os.stat(path)  # noqa: PTH116  (a Path would cost more than the call)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return 0
     return digest(b"%d %d %d %d" % (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
 

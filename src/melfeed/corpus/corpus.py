@@ -94,7 +94,7 @@ class Corpus:
         """The length of each utterance's array, without reading its values."""
         return self.table.arrays(field).lengths(self.rows)
 
-    def select(self, which: Iterable[str] | Iterable[int] | Iterable[bool]) -> "Corpus":
+    def select(self, which: Iterable[str] | Iterable[int] | Iterable[bool]) -> Corpus:
         """A view of the given ids or positions, in that order, or of the utterances where a mask is true."""
         rows = self.rows_of(which)
         ordered = np.sort(rows)
@@ -102,7 +102,7 @@ class Corpus:
             raise OptionError(f"select was given {self.table.ids.get(repeated[0])!r} twice. Name each utterance once.")
         return Corpus(self.table, rows)
 
-    def without(self, findings: Iterable[Finding | str]) -> "Corpus":
+    def without(self, findings: Iterable[Finding | str]) -> Corpus:
         """A view without the utterances that these findings, or ids, name. Those that it lacks are passed over.
 
         >>> import melfeed as mf
@@ -116,7 +116,7 @@ class Corpus:
         names = {entry.id if isinstance(entry, Finding) else str(entry) for entry in listed}
         return Corpus(self.table, self.rows[~self.table.ids.is_in(names)[self.rows]]) if names else self
 
-    def split(self, name: str) -> "Corpus":
+    def split(self, name: str) -> Corpus:
         """A view of one split."""
         if name not in (splits := self.splits):
             raise unknown_choice("split", name, splits)
@@ -134,7 +134,7 @@ class Corpus:
         version: str,
         pad: float = 0,
         axis: str | None = None,
-    ) -> "Corpus":
+    ) -> Corpus:
         """A view with one more field: the time-major array that `function` returns for an utterance's dict.
 
         The function runs on threads, whenever the array is needed; `prepare` stores its results, and calls it again
@@ -147,7 +147,7 @@ class Corpus:
         """
         return Corpus(with_field(self.table, name, function, version, pad, axis), self.rows)
 
-    def save(self, path: str | PathLike[str], *, storage: str | Mapping[str, str] | None = None) -> "Corpus":
+    def save(self, path: str | PathLike[str], *, storage: str | Mapping[str, str] | None = None) -> Corpus:
         """Pack the corpus, as it is, into a store at a path or a URL, and open that. It gives the same batches, faster.
 
         `storage` is as for `prepare`.

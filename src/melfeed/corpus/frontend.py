@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,8 +26,6 @@ from melfeed.io import remote
 from melfeed.options import as_path
 from melfeed.text.tokenizers import are_ids, streams_of, tokenizer_of
 from melfeed.text.vocabulary import Vocabulary, with_blanks
-
-T = TypeVar("T")
 
 _KIND, _VERSION = "melfeed frontend", 1
 
@@ -89,7 +87,7 @@ class Frontend:
             raise OptionError(f"values has shape {array.shape}, but {field} has {size} features. Put them last.")
         return array, statistics
 
-    def differences(self, other: "Frontend") -> list[str]:
+    def differences(self, other: Frontend) -> list[str]:
         """What differs between the two, in words."""
         if self.preset and other.preset:
             found = [f"{name} ({a!r} and {b!r})" for name, (a, b) in self.preset.differences(other.preset).items()]
@@ -109,7 +107,7 @@ class Frontend:
         write_document(file, _KIND, _VERSION, self.to_json())
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> "Frontend":
+    def load(cls, path: str | PathLike[str]) -> Frontend:
         """Read a file that `save` wrote, or the frontend of a store."""
         file = path.rstrip("/") if remote.is_url(path) else as_path("frontend", path)
         with parsing(file):
@@ -126,7 +124,7 @@ class Frontend:
         }
 
     @classmethod
-    def from_json(cls, document: Mapping[str, Any]) -> "Frontend":
+    def from_json(cls, document: Mapping[str, Any]) -> Frontend:
         return cls(
             preset=document["preset"] and preset(Preset(**document["preset"])),
             vocabularies={name: Vocabulary(ids) for name, ids in document["vocabularies"].items()},
@@ -135,7 +133,7 @@ class Frontend:
         )
 
 
-def _entry(kind: str, entries: Mapping[str, T], field: str) -> T:
+def _entry[T](kind: str, entries: Mapping[str, T], field: str) -> T:
     if field not in entries:
         others = f"It has them for {listing(list(entries))}." if entries else "`prepare` makes them."
         raise OptionError(f"field={field!r}: the frontend has no {kind} for it. {others}")

@@ -101,7 +101,7 @@ def _plain(name: str, value: Any, utterance: str) -> Any:
         return str(value)
     try:
         array: Array = np.asarray(value).copy()
-    except (RuntimeError, TypeError, ValueError):
+    except RuntimeError, TypeError, ValueError:
         array = np.array(None)
     if array.dtype.kind not in "biufU":
         raise DataError(f"its {name} is {value!r:.60}. Give a string, a number, or an array of one shape.", utterance)

@@ -2,17 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import fields, replace
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
 from melfeed.corpus.padding import Integers
 from melfeed.errors import DataError
 
-T = TypeVar("T")
 
-
-class Known(Generic[T]):
+class Known[T]:
     """What a function gives now for each of `rows`, by its place among them. A DataError waits until it is asked."""
 
     def __init__(self, function: Callable[[int], T], rows: Integers) -> None:
@@ -39,7 +37,7 @@ class ByRow:
         return replace(self, **arrays, **parts)
 
 
-def part_of(function: Callable[[int], T], rows: Integers) -> Callable[[int], T]:
+def part_of[T](function: Callable[[int], T], rows: Integers) -> Callable[[int], T]:
     """A function of these rows alone. It stays lazy if it, or the object whose method it is, has a `part`."""
     owner: Any = getattr(function, "__self__", function)
     if not hasattr(owner, "part"):

@@ -21,7 +21,7 @@ class Moments(NamedTuple):
     squares: Any = 0.0
 
     @classmethod
-    def of(cls, blocks: Iterable[Array]) -> "Moments":
+    def of(cls, blocks: Iterable[Array]) -> Moments:
         """Measure blocks of shape (count, ...), each in turn."""
         count, origin, sums, squares = 0, None, np.float64(0), np.float64(0)
         for block in filter(len, blocks):
@@ -50,7 +50,7 @@ class Statistics:
         self.mean.flags.writeable = self.deviation.flags.writeable = False
 
     @classmethod
-    def merged(cls, parts: Iterable[Moments]) -> "Statistics":
+    def merged(cls, parts: Iterable[Moments]) -> Statistics:
         """Those of all the parts together."""
         count, mean, squares = Moments()
         for part in (part for part in parts if part.items):

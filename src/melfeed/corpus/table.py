@@ -46,7 +46,7 @@ class Table:
         *,
         frontend: Frontend | None = None,
         source: Path | str | None = None,
-    ) -> "Table":
+    ) -> Table:
         """Build a table. Common fields need no declaration, and speakers get ids if the frontend has none."""
         usual = {name: array_field(name) if isinstance(c, Arrays) else Field() for name, c in columns.items()}
         frontend = frontend or Frontend()
@@ -73,7 +73,7 @@ class Table:
         own = {name: value.copy() for name, value in values.items() if isinstance(value, np.ndarray)}
         return {"id": self.ids.get(row), **values, **own}
 
-    def part(self, rows: Integers, names: Iterable[str], made: dict[Column, Column] | None = None) -> "Table":
+    def part(self, rows: Integers, names: Iterable[str], made: dict[Column, Column] | None = None) -> Table:
         """These rows of the named fields, with `rate` if `audio` is one, for another process: see `Column.part`."""
         made = {} if made is None else made
         wanted = {name: self.column(name) for name in names}.keys()

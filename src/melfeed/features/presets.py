@@ -138,7 +138,7 @@ class Preset(Stft):
         """Mono samples as float32 at this preset's rate: the same array, if they already are."""
         return resampling.resample(_mono(samples, rate), rate, self.rate)
 
-    def differences(self, other: "Preset") -> dict[str, tuple[Any, Any]]:
+    def differences(self, other: Preset) -> dict[str, tuple[Any, Any]]:
         """The settings that differ, each with this preset's value and the other's.
 
         >>> preset("hifigan").differences(preset("tacotron2"))

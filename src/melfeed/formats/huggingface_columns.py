@@ -75,7 +75,7 @@ class Places:
         part = int(self.starts.searchsorted(row, "right")) - 1
         return self.parts[part], row - int(self.starts[part])
 
-    def part(self, rows: Integers, key: Key | None) -> "Places":
+    def part(self, rows: Integers, key: Key | None) -> Places:
         """The places of these rows, with only the parts that hold them in the column `key`."""
         rows = rows if self.rows is None else self.rows[rows]
         owners = self.starts.searchsorted(rows, "right") - 1
@@ -91,7 +91,7 @@ class CellArrays(LazyArrays):
         super().__init__(name, ids, self._array, self._length)
         self._places, self._key = places, key
 
-    def part(self, rows: Integers) -> "CellArrays":
+    def part(self, rows: Integers) -> CellArrays:
         return type(self)(self._name, self._ids.part(rows), self._places.part(rows, self._key), self._key)
 
     def _array(self, row: int) -> Array:
@@ -117,7 +117,7 @@ class CellAudio(AudioFiles):
         if key is not None:  # its paths, if it has any, are only names
             self.remote = False
 
-    def part(self, rows: Integers) -> "CellAudio":
+    def part(self, rows: Integers) -> CellAudio:
         places = self._places.part(rows, self._key)
         near = {part.path.parent: self._near[part.path.parent] for part in places.parts}
         return CellAudio(self._ids.part(rows), places, self._key, self._paths.part(rows), near)

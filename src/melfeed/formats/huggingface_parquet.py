@@ -50,7 +50,7 @@ class _Spill:
 
 
 # One for all files that are open, by process, since a forked one must not append to its parent's.
-_SPILLS: "weakref.WeakValueDictionary[int, _Spill]" = weakref.WeakValueDictionary()
+_SPILLS: weakref.WeakValueDictionary[int, _Spill] = weakref.WeakValueDictionary()
 
 
 class _Group(NamedTuple):
@@ -122,7 +122,7 @@ class ParquetPart:
             index = [schema.column(k).path for k in range(len(schema))].index(".".join(key))  # a list's is longer
             chunk = self._metadata.row_group(number).column(index)
             found = places_in(file, chunk, schema.column(index).max_definition_level)
-        except (DataError, LookupError, OSError, TypeError, ValueError):  # pyarrow reads it, or says what is wrong
+        except DataError, LookupError, OSError, TypeError, ValueError:  # pyarrow reads it, or says what is wrong
             found, spill = self._spilled(key, number)
         if len(found) != self._starts[number + 1] - self._starts[number]:
             raise DataError(f"{self.path}: row group {number} misstates its number of rows. Download it again.")

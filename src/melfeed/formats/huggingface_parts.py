@@ -26,7 +26,7 @@ class Cells(Protocol):
     path: Path
 
     def cell(self, key: Key, row: int) -> bytes | Array | None: ...
-    def to_send(self, key: Key, rows: Integers) -> "Cells":
+    def to_send(self, key: Key, rows: Integers) -> Cells:
         """What gives these cells under the same numbers, and pickles without the others."""
 
 
@@ -127,7 +127,7 @@ class ArrowPart:
         return _Copied(self, key, rows)  # a Dataset may be in memory alone
 
     @classmethod
-    def of_file(cls, path: Path) -> "ArrowPart":
+    def of_file(cls, path: Path) -> ArrowPart:
         return cls(path, ArrowFile(path))
 
 

@@ -49,7 +49,7 @@ def json_blocks(file: Path, problems: Problems, encoding: str, spread: str = _NO
     for numbers, lines in line_blocks(file, encoding):
         try:
             yield numbers, dict(_flat_columns("", _parsed(lines), pattern, 0))
-        except (pa.ArrowException, DataError, UnicodeError):
+        except pa.ArrowException, DataError, UnicodeError:
             found = zip(numbers.tolist(), lines.to_pylist(), strict=True)
             objects = ((number, json_object(file, number, line, problems)) for number, line in found)
             yield _from_objects(file, problems, (pair for pair in objects if pair[1] is not None), pattern)
@@ -179,7 +179,7 @@ def _column(values: list[Any]) -> Arrow:
     try:
         if len(kinds) == 1 or kinds == {int, float}:
             return _plain(pa.array(values))
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         pass
     spelt = (v if v is None or isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in values)
     return pa.array(spelt, TEXT)

@@ -162,7 +162,7 @@ def _size(path: str) -> int:
     """A file's size. One that is missing sorts last, and is reported when it is read."""
     try:
         return os.stat(path).st_size  # noqa: PTH116 (making a Path costs more than the call)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return sys.maxsize
 
 
@@ -175,7 +175,7 @@ class _Mels(ByRow):
     band_axis: int
 
     @classmethod
-    def of(cls, references: References, bands: int) -> "_Mels":
+    def of(cls, references: References, bands: int) -> _Mels:
         """A square mel cannot tell its orientation, so the others tell it."""
         telling = references.some_shapes(lambda shape: len(shape) == 2 and shape.count(bands) == 1)
         return cls(references, bands, commonest((shape.index(bands) for shape in telling), 0))

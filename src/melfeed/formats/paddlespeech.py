@@ -138,7 +138,7 @@ def _alike(rows: list[_Row], files: Mapping[str, Path], problems: Problems) -> l
     return [row for row in rows if row.keys == usual]
 
 
-def _values(record: Mapping[str, Any], maps: Mapping[str, "_Map"]) -> dict[str, Any]:
+def _values(record: Mapping[str, Any], maps: Mapping[str, _Map]) -> dict[str, Any]:
     values: dict[str, Any] = {key: string(key, record[key]) for key in _FILES if key in record}
     values |= {key: counts(key, record[key]) for key in _LISTS if key in record}
     values |= {name: count(key, record[key]) for key, name in _STATED.items() if key in record}

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from melfeed.errors import DataError
 from melfeed.formats.problems import Problems
 from melfeed.io.lines import read_lines
 from melfeed.text.vocabulary import Vocabulary
-
-H = TypeVar("H", bound=Hashable)
 
 DEEPEST = 32
 TOO_DEEP = f"it is nested more than {DEEPEST} deep, which is the limit. Flatten it."
@@ -112,6 +110,6 @@ def packed(arrays: list[Integers]) -> PackedArrays:
     return PackedArrays.of(arrays, np.dtype(np.int64))
 
 
-def commonest(values: Iterable[H], default: H) -> H:
+def commonest[H: Hashable](values: Iterable[H], default: H) -> H:
     """What most rows have, so that the odd row is the one that is blamed."""
     return next((value for value, _ in Counter(values).most_common(1)), default)

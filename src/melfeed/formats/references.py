@@ -50,7 +50,7 @@ class References:
             self._codes = np.array([codes.setdefault(source, len(codes)) for source in sources], np.int32)
             self._sources = list(codes)
 
-    def part(self, rows: Integers) -> "References":
+    def part(self, rows: Integers) -> References:
         return References(self._locations.part(rows), [self._sources[code] for code in self._codes[rows].tolist()])
 
     def _place(self, row: int) -> tuple[ArrayReader, str, str]:
@@ -131,7 +131,7 @@ class FileArrays(LazyArrays):
     def stamp(self, row: int) -> int:
         return self._references.stamp(row)
 
-    def part(self, rows: Integers) -> "FileArrays":
+    def part(self, rows: Integers) -> FileArrays:
         lengths = None if self._measure == self._references.length else self._lengths_of(rows)
         return FileArrays(self._name, self._ids.part(rows), self._references.part(rows), lengths)
 
@@ -154,4 +154,4 @@ class FileArrays(LazyArrays):
             return super().locate(rows)  # one at a time, so that the error names its utterance
         if isinstance(arrays, Block) and (self._measure or np.array_equal(arrays.lengths, self._lengths[rows])):
             return spans_in(arrays.values, arrays.lengths)
-        return self._spans(rows, list(map(self._checked, rows.tolist(), arrays)))
+        return self._spans(rows, list(map(self._checked, rows.tolist(), arrays, strict=True)))

@@ -52,7 +52,7 @@ class Sheet:
             raise DataError(f"{file} lists no utterances. Check that it was written in full.")
 
     @classmethod
-    def of_files(cls, place: Path, problems: Problems, files: Mapping[Path, Iterable[Block]]) -> "Sheet":
+    def of_files(cls, place: Path, problems: Problems, files: Mapping[Path, Iterable[Block]]) -> Sheet:
         """Several files end to end. `origins` is each row's file, by its place among them."""
         numbered = (
             (lines, {**columns, "file number": pa.array(np.full(len(lines), number, np.int32))})

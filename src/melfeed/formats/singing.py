@@ -148,7 +148,7 @@ class _Pickles:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Pickles, (self._folder, self._ids, self._keep_all)
 
-    def part(self, rows: Integers) -> "_Pickles":
+    def part(self, rows: Integers) -> _Pickles:
         return _Pickles(self._folder, self._ids.part(rows), keep_all=False)
 
     def make_room(self, count: int) -> None:
@@ -192,7 +192,7 @@ class _Track(LazyArrays):
         super().__init__(name, ids, partial(pickles.field, name), partial(pickles.length, name))
         self._pickles = pickles
 
-    def part(self, rows: Integers) -> "_Track":
+    def part(self, rows: Integers) -> _Track:
         return _Track(self._name, self._ids.part(rows), self._pickles.part(rows))
 
     def locate(self, rows: Integers) -> Spans:

@@ -27,7 +27,7 @@ def head(path: Path) -> str:
     try:
         with open_text(path, "utf-8-sig", "ignore") as file:
             return file.read(_CHARACTERS).replace("\0", "").lstrip()
-    except (DataError, EOFError, OSError, zlib.error):
+    except DataError, EOFError, OSError, zlib.error:
         return ""
 
 

@@ -5,17 +5,15 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from typing import Any, Generic, TypeVar
+from typing import Any
 from weakref import WeakSet, WeakValueDictionary, ref
 
 from melfeed.io import remote
 
-T = TypeVar("T")
-
 _GUESSED_ROWS, _GUESSED_BYTES = 32, 32 << 20  # ahead of each thread, at most
 
 
-class Ahead(Generic[T]):
+class Ahead[T]:
     """Fetches by number. Each is shared while someone holds it, and dropped once nobody does. A copy starts empty."""
 
     def __init__(self) -> None:
@@ -51,7 +49,7 @@ class Ahead(Generic[T]):
         return futures
 
 
-def _settle(wanted: Callable[[], Future[T] | None], fetch: Callable[[int], T], number: int) -> None:
+def _settle[T](wanted: Callable[[], Future[T] | None], fetch: Callable[[int], T], number: int) -> None:
     if (future := wanted()) is not None:
         try:
             future.set_result(fetch(number))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,6 @@ from melfeed.io.npy import NpzFile, locate_npy, npy_shape, read_npy
 from melfeed.io.paths import PathResolver
 from melfeed.io.runs import Kind
 from melfeed.io.scp import ScpFile
-
-T = TypeVar("T")
 
 MOST_OPEN = 128  # containers for each reader; an HDF5 file takes two descriptors, the others one
 IN_ARCHIVES = ("mat", "vec", "scp", "hdf5")
@@ -140,9 +138,9 @@ class ArrayReader:
 
     def _npy_runs(self, locations: Sequence[str]) -> tuple[bytes, Sequence[Run | None]]:
         paths = bulk.joined(list(map(self.paths.likeliest, locations)))
-        return paths, list(map(locate_npy, *bulk.peek_files(paths, len(locations))))
+        return paths, list(map(locate_npy, *bulk.peek_files(paths, len(locations)), strict=True))
 
-    def _from_file(self, read: Callable[[str], T], location: str) -> T:
+    def _from_file[T](self, read: Callable[[str], T], location: str) -> T:
         """Opening the likeliest path is cheaper than first asking whether it exists."""
         likeliest = self.paths.likeliest(location)
         try:
@@ -159,7 +157,7 @@ class ArrayReader:
             location = self._scp(path).location(key)
         return split_location(location)
 
-    def _sound(self, read: Callable[..., T], filetype: str, location: str) -> T:
+    def _sound[T](self, read: Callable[..., T], filetype: str, location: str) -> T:
         if filetype == "sound":
             return self._from_file(read, location)
         if filetype == "sound.hdf5":
@@ -190,5 +188,5 @@ def read_all(filetype: str, path: StrPath) -> dict[str, NDArray[Any]]:
         file.close()
 
 
-def _open(paths: PathResolver, container: Callable[[str], T], path: str) -> T:
+def _open[T](paths: PathResolver, container: Callable[[str], T], path: str) -> T:
     return container(paths.resolve(path))

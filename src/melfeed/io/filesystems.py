@@ -26,7 +26,7 @@ class Entry(NamedTuple):
     tag: str = ""
 
     @classmethod
-    def of(cls, info: dict[str, Any]) -> "Entry":
+    def of(cls, info: dict[str, Any]) -> Entry:
         tag = next(filter(None, map(info.get, _TAGS)), "")
         return FOLDER if info.get("type") == "directory" else cls(info.get("size", info.get("Size")) or 0, str(tag))
 

@@ -42,7 +42,7 @@ def chunks_of(file: OpenFile, handle: Any, dtype: np.dtype[Any], shape: Shape, c
     if len(stored) != math.prod(counts):
         return None
     _, skipped, starts, sizes = zip(*sorted(stored), strict=True)
-    offset, end = min(starts), max(map(add, starts, sizes))
+    offset, end = min(starts), max(map(add, starts, sizes, strict=True))
     if any(skipped) or end - offset > 2 * size + _GAPS:
         return None
     bounds, reached = list[int](), -1
@@ -68,7 +68,7 @@ def unpacked(datasets: Sequence[Chunks]) -> list[NDArray[Any]] | None:
             stored = memoryview(dataset.file.read(dataset.offset, dataset.span))
             streams += [stored[start:end] for start, end in dataset.bounds.reshape(-1, 2).tolist()]
         data = pa.CompressedInputStream(pa.BufferReader(b"".join(streams)), "gzip").read_buffer(size + 1)
-    except (DataError, OSError):
+    except DataError, OSError:
         return None
     return list(_assembled(datasets, data)) if len(data) == size else None
 
@@ -78,5 +78,5 @@ def _assembled(datasets: Sequence[Chunks], data: Any) -> Iterator[NDArray[Any]]:
     for *_, dtype, shape, chunk, counts, size in datasets:
         chunks = np.ndarray((*counts, *chunk), dtype, data, offset)
         whole = chunks.transpose([axis + part for axis in range(len(shape)) for part in (0, len(shape))])
-        yield np.ascontiguousarray(whole.reshape(list(map(mul, counts, chunk)))[tuple(map(slice, shape))])
+        yield np.ascontiguousarray(whole.reshape(list(map(mul, counts, chunk, strict=True)))[tuple(map(slice, shape))])
         offset += size

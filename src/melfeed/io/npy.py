@@ -149,7 +149,7 @@ def _parse(head: bytes) -> _Header | None:
         dtype = np.dtype(match[1].decode())
         if 0 in shape or len(shape) > 32:  # the file's size does not bound these
             np.empty((0, *shape), dtype)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     order = "F" if match[2] == b"True" else "C"
     return _Header(dtype, shape, len(head), order, len(head) + math.prod(shape) * dtype.itemsize)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from melfeed.errors import DataError, MelfeedError, StorageError
 from melfeed.io import filesystems
@@ -19,8 +19,6 @@ from melfeed.io.daemons import Daemons
 from melfeed.io.filesystems import Entry
 from melfeed.options import is_url as is_url
 from melfeed.options import shown as shown
-
-T = TypeVar("T")
 
 PATIENCE = 30.0  # seconds for which a failing request is tried again
 THREADS = filesystems.CONNECTIONS
@@ -131,7 +129,7 @@ def _size(system: Any, path: str) -> int:
     return len(system.cat_file(path)) if size is None else size
 
 
-def _patiently(url: str, done: str, request: Callable[[Any, str], T]) -> T:
+def _patiently[T](url: str, done: str, request: Callable[[Any, str], T]) -> T:
     """`request(filesystem, path)`, tried again while its failures may pass."""
     tries, deadline = 0, 0.0
     while True:

@@ -8,13 +8,11 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 from melfeed.errors import MelfeedError
 from melfeed.io import remote
 from melfeed.io.urls import Listings, Url
-
-T = TypeVar("T")
 
 HEAD = 32 << 10  # bytes that hold nearly any header
 SMALL = 4 << 20  # an object up to this size is fetched whole once more than its head is wanted
@@ -29,7 +27,7 @@ class Remote:
     def __init__(self, url: str) -> None:
         self.url, self.start, self.size, self._lock = url, b"", -1, threading.Lock()
 
-    def load(self, count: int | None) -> "Remote":
+    def load(self, count: int | None) -> Remote:
         """Have the first `count` bytes at hand, or all, unless the object is known to be large."""
         with self._lock:
             if self.size < 0 or (len(self.start) < min(count or self.size, self.size) and self.size <= SMALL):
@@ -101,7 +99,7 @@ class Recent:
     def __reduce__(self) -> tuple[Any, ...]:
         return Recent, ()
 
-    def __call__(self, source: T) -> T | Remote:
+    def __call__[T](self, source: T) -> T | Remote:
         if not remote.is_url(source):
             return source
         self._last.append(found := self._alive.setdefault((os.getpid(), Listings.current, source), Remote(source)))

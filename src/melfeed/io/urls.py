@@ -21,14 +21,14 @@ SECRETS = r"^(\w+://)(?:[^/]*@)?([^?]*).*"  # its two groups are a URL with no p
 class Listings:
     """What is known of remote folders. None stands for one that may not, or cannot, be listed."""
 
-    current: "Listings"
+    current: Listings
 
     def __init__(self) -> None:
         self._folders: dict[str, Listing | None] = {}
         self._alone: dict[str, Entry | None] = {}
         self._locks: dict[tuple[int, str], threading.Lock] = {}
 
-    def add_tree(self, top: "Url") -> None:
+    def add_tree(self, top: Url) -> None:
         """List all that is below a folder at once, which takes a request for each thousand objects."""
         if top.startswith("http"):
             return
@@ -48,7 +48,7 @@ class Listings:
                 path, entry = above, FOLDER
         self._folders |= {top + f"/{path}" * bool(path): listing for path, listing in folders.items()}
 
-    def of(self, folder: "Url") -> Listing | None:
+    def of(self, folder: Url) -> Listing | None:
         if self._alone.get(folder) not in (None, FOLDER):  # it is a file
             return {}
         if folder.startswith("http"):
@@ -62,13 +62,13 @@ class Listings:
                     self._list(folder)
         return self._folders[folder]
 
-    def _list(self, folder: "Url") -> None:
+    def _list(self, folder: Url) -> None:
         try:
             self._folders[folder] = dict(remote.entries(folder))
         except remote.Refused:
             self._folders[folder] = None
 
-    def entry(self, url: "Url") -> Entry | None:
+    def entry(self, url: Url) -> Entry | None:
         if (listing := self.of(url.parent)) is not None:
             return listing.get(url.name)
         if url not in self._alone:
@@ -104,7 +104,7 @@ class Url(str):
         bucket, _, key = rest.partition("/")
         return f"{scheme}://{bucket}", f"/{key}"
 
-    def __truediv__(self, name: str) -> "Url":
+    def __truediv__(self, name: str) -> Url:
         bucket, key = self._split()
         return Url(bucket + posixpath.normpath(posixpath.join(key, name.lstrip("/"))).rstrip("/"))
 
@@ -121,27 +121,27 @@ class Url(str):
         return PurePosixPath(self.name).stem
 
     @property
-    def parent(self) -> "Url":
+    def parent(self) -> Url:
         bucket, key = self._split()
         return Url(bucket + key.rpartition("/")[0])
 
     @property
-    def parents(self) -> tuple["Url", ...]:
+    def parents(self) -> tuple[Url, ...]:
         return () if (parent := self.parent) == self else (parent, *parent.parents)
 
-    def with_name(self, name: str) -> "Url":
+    def with_name(self, name: str) -> Url:
         return self.parent / name
 
-    def with_suffix(self, suffix: str) -> "Url":
+    def with_suffix(self, suffix: str) -> Url:
         return self.with_name(self.stem + suffix)
 
-    def relative_to(self, top: "Url") -> PurePosixPath:
+    def relative_to(self, top: Url) -> PurePosixPath:
         return PurePosixPath(self._split()[1]).relative_to(top._split()[1])
 
     def match(self, pattern: str) -> bool:
         return fnmatchcase(self.name, pattern)
 
-    def absolute(self) -> "Url":
+    def absolute(self) -> Url:
         return self
 
     resolve = absolute
@@ -163,18 +163,18 @@ class Url(str):
     def exists(self) -> bool:
         return Listings.current.entry(self) is not None
 
-    def iterdir(self) -> Iterator["Url"]:
+    def iterdir(self) -> Iterator[Url]:
         return (Url(self + f"/{name}") for name in sorted(Listings.current.of(self) or ()) if name)
 
-    def glob(self, pattern: str) -> Iterator["Url"]:
+    def glob(self, pattern: str) -> Iterator[Url]:
         first, _, rest = pattern.partition("/")
         for name in sorted(name for name in Listings.current.of(self) or () if fnmatchcase(name, first)):
             yield from (self / name).glob(rest) if rest else [self / name]
 
-    def rglob(self, pattern: str) -> Iterator["Url"]:
+    def rglob(self, pattern: str) -> Iterator[Url]:
         return (folder / name for folder, _, names in self.walk() for name in names if fnmatchcase(name, pattern))
 
-    def walk(self) -> Iterator[tuple["Url", list[str], list[str]]]:
+    def walk(self) -> Iterator[tuple[Url, list[str], list[str]]]:
         """As `os.walk`."""
         listing = Listings.current.of(self) or {}
         inner = [name for name, entry in listing.items() if entry == FOLDER and name.strip(".")]

@@ -32,7 +32,7 @@ class HandOver:
 
         try:
             tensors = _each(batch, np.ndarray, torch.from_numpy)
-        except (TypeError, ValueError):  # a recipe's `finish` may return any array
+        except TypeError, ValueError:  # a recipe's `finish` may return any array
             tensors = _each(batch, np.ndarray, _tensor_of)
         return _each(tensors, torch.Tensor, lambda tensor: tensor.pin_memory()) if self._cuda else tensors
 

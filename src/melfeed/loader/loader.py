@@ -108,7 +108,7 @@ class Loader:
     def __repr__(self) -> str:
         return f"<Loader of {len(self._corpus):,} utterances for {self._collator.recipe.name}, at epoch {self.epoch}>"
 
-    def __iter__(self) -> Generator[Batch, None, None]:
+    def __iter__(self) -> Generator[Batch]:
         walk = self.sampler.begin()
         batches, context = walk.share.batches, replace(self._collator.context, epoch=walk.epoch, planned=True)
         rows, convert = self._corpus.rows, self._hand_over.converter()

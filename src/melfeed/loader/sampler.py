@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from melfeed.options import whole
 from melfeed.planning.batches import Batches
 from melfeed.planning.planner import Planner
 from melfeed.planning.ranks import Share, check_remainder, share
-
-T = TypeVar("T")
 
 
 class Walk(NamedTuple):
@@ -149,7 +147,7 @@ class Sampler:
         self._latest, self._read_ahead = (self.epoch, self._start, self._walk.share), read_ahead
         return self._walk
 
-    def counted(self, walk: Walk, batches: Iterable[T]) -> Iterator[T]:
+    def counted[T](self, walk: Walk, batches: Iterable[T]) -> Iterator[T]:
         """Pass on the walk's batches, noting each before the caller sees it."""
         for step, (batch, position) in enumerate(zip(batches, walk.share.positions.tolist(), strict=True)):
             if self._walk is walk:

@@ -24,12 +24,12 @@ class Batches(Sequence[Integers]):
     occurrences: Integers | None = None
 
     @classmethod
-    def of(cls, batches: Sequence[Integers]) -> "Batches":
+    def of(cls, batches: Sequence[Integers]) -> Batches:
         order = np.concatenate([np.empty(0, np.int64), *batches])
         return cls(order, np.cumsum([0, *map(len, batches)], dtype=np.int64))
 
     @classmethod
-    def joined(cls, parts: Sequence["Batches"]) -> "Batches":
+    def joined(cls, parts: Sequence[Batches]) -> Batches:
         """The batches of each part in turn."""
         none = np.empty(0, np.int64)
         sizes = np.concatenate([[0], *(part.sizes for part in parts)])
@@ -69,7 +69,7 @@ class Batches(Sequence[Integers]):
         padded = int(self.longest(lengths) @ self.sizes)
         return 1 - int(lengths[self.order[self.bounds[0] : self.bounds[-1]]].sum()) / padded if padded else 0.0
 
-    def rearranged(self, which: Integers) -> "Batches":
+    def rearranged(self, which: Integers) -> Batches:
         """The batches numbered `which`, in that order."""
         sizes = self.sizes[which]
         bounds = np.concatenate([[0], np.cumsum(sizes)])
@@ -77,11 +77,11 @@ class Batches(Sequence[Integers]):
         places += np.arange(len(places), dtype=np.uint32)
         return Batches(self.order[places], bounds, None if self.occurrences is None else self.occurrences[places])
 
-    def after(self, position: int) -> "Batches":
+    def after(self, position: int) -> Batches:
         """What is left when the first `position` rows of the order have been delivered."""
         return replace(self, bounds=np.concatenate([[position], self.bounds[self.bounds > position]]))
 
-    def split_final(self, extra: int, among: int, least: int = 1) -> "Batches | None":
+    def split_final(self, extra: int, among: int, least: int = 1) -> Batches | None:
         """Make `extra` more batches by splitting the last `among`, or more if those are too small.
 
         Pieces hold `least` rows or more, and the order of rows is kept. None if there are too few rows.

@@ -29,11 +29,11 @@ class Lengths:
     name: Callable[[int], str] = "row {}".format
     drawn: Callable[[int, Integers, Integers | None], Integers] | None = None
 
-    def take(self, rows: Integers) -> "Lengths":
+    def take(self, rows: Integers) -> Lengths:
         categories = None if self.categories is None else self.categories[rows]
         return replace(self, frames=self.frames[rows], tokens=self.tokens[rows], categories=categories)
 
-    def in_epoch(self, epoch: int, rows: Integers | None = None, occurrences: Integers | None = None) -> "Lengths":
+    def in_epoch(self, epoch: int, rows: Integers | None = None, occurrences: Integers | None = None) -> Lengths:
         """The lengths that all rows, or these, have in one epoch."""
         lengths = self if rows is None else self.take(rows)
         if self.drawn is None:

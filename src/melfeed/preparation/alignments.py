@@ -38,7 +38,7 @@ class Alignment(NamedTuple):
     syllables: Integers | None
     end: float
 
-    def cropped(self, start: float, end: float) -> "Alignment":
+    def cropped(self, start: float, end: float) -> Alignment:
         """The part within a span, with times from its start. Slivers that rounding leaves at the edges go."""
         inside = np.flatnonzero((self.ends > start + 1e-6) & (self.starts < end - 1e-6))
         starts, ends = ((times[inside] - start).clip(0, end - start) for times in (self.starts, self.ends))
@@ -85,7 +85,7 @@ class Alignments:
     def settings(self) -> tuple[str | None, float]:
         return self._tier, self._tolerance
 
-    def part(self, utterances: list[str]) -> "Alignments":
+    def part(self, utterances: list[str]) -> Alignments:
         """Those of these utterances alone."""
         part = copy.copy(self)
         part._index, part._files = None, {name: self._files_of(name) for name in utterances}

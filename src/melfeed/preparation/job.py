@@ -75,7 +75,7 @@ class Job:
         known = {name: list(vocabulary.items()) for name, vocabulary in self.table.frontend.vocabularies.items()}
         return repr((self.fields, self.storage, numbering, known.get("tokens"), self.exact_durations, self.max_seconds))
 
-    def part(self, rows: Integers) -> "Job":
+    def part(self, rows: Integers) -> Job:
         """The job for these rows of its table alone."""
         audio = ["audio"] if self.derived and self.segments is None else []
         table = self.table.part(rows, [*dict.fromkeys([*self.copied, *audio])])

@@ -23,7 +23,7 @@ class AudioPolicy:
     @classmethod
     def of(
         cls, earlier: Mapping[str, Any], channel: int | str | None, peak: float | None, trim: float | None
-    ) -> "AudioPolicy":
+    ) -> AudioPolicy:
         """None keeps the earlier setting. "mix" and False turn one off."""
         given: dict[str, Any] = dict(earlier)
         if channel is not None:

@@ -78,7 +78,7 @@ class Run:
         files = (entry for pieces in receipt["files"].values() for piece in pieces for entry in piece["files"])
         return receipt if all(map(writer.has, files)) else None
 
-    def _receipts(self, tasks: Sequence[Task], advance: Advance) -> Generator[Receipt, None, None]:
+    def _receipts(self, tasks: Sequence[Task], advance: Advance) -> Generator[Receipt]:
         if self._spread:
             self._writer.share()
             return self._spread(task.alone() for task in tasks)
@@ -105,7 +105,7 @@ def _cut(job: Job, positions: Integers) -> Iterator[Integers]:
         yield positions[start:]
 
 
-def _on_threads(tasks: Sequence[Task], threads: int, advance: Advance) -> Generator[Receipt, None, None]:
+def _on_threads(tasks: Sequence[Task], threads: int, advance: Advance) -> Generator[Receipt]:
     """Threads share out utterances, not tasks, so a small corpus uses all cores and a large one little memory."""
 
     def derive(item: tuple[Task, int]) -> Ready | DataError:

@@ -27,7 +27,7 @@ class Segments:
     spans: list[Span | None]
     notes: list[str]
 
-    def part(self, rows: Integers, table: Table) -> "Segments":
+    def part(self, rows: Integers, table: Table) -> Segments:
         """These segments alone, whose `table` is given."""
         parents, which = np.unique(self.parents[rows], return_inverse=True)
         return Segments(table, self.source.part(parents, ["audio"]), which, [self.spans[row] for row in rows], [])

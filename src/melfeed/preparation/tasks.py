@@ -58,7 +58,7 @@ class Task:
     claim: Claim
     receipt: str  # a file's name
 
-    def alone(self) -> "Task":
+    def alone(self) -> Task:
         """The same task without the rest of the corpus, to send to a worker."""
         return replace(self, job=self.job.part(self.rows), rows=np.arange(len(self.rows)))
 

@@ -56,7 +56,7 @@ class Encoder:
         if isinstance(unknown := settings.get("unknown"), str) and unknown not in (self._fixed or ()):
             raise OptionError(f"unknown={unknown!r} must be a symbol of a fixed vocabulary. Give that as vocab=.")
 
-    def afresh(self) -> "Encoder":
+    def afresh(self) -> Encoder:
         """One that has met no new symbol yet."""
         return Encoder({name: Symbols(own.known, own.fixed) for name, own in self.symbols.items()}, self.settings)
 
@@ -111,7 +111,7 @@ class _EnglishTokens(LazyArrays):
     def stamp(self, row: int) -> int:
         return digest(f"english 1 {self._texts.get(row)}".encode())  # raise the number when the ids would differ
 
-    def part(self, rows: Integers) -> "_EnglishTokens":
+    def part(self, rows: Integers) -> _EnglishTokens:
         return _EnglishTokens(self._ids.part(rows), self._texts.part(rows))
 
 

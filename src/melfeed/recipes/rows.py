@@ -18,8 +18,8 @@ from melfeed.errors import DataError, OptionError
 class Transform(Protocol):
     """What makes the fields that are transformed or computed. One call of `arrays` may give several."""
 
-    def arrays(self, rows: "Rows", name: str) -> dict[str, list[Array]]: ...
-    def lengths(self, rows: "Rows", name: str) -> Integers: ...
+    def arrays(self, rows: Rows, name: str) -> dict[str, list[Array]]: ...
+    def lengths(self, rows: Rows, name: str) -> Integers: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +55,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, which: Array) -> "Rows":
+    def take(self, which: Array) -> Rows:
         """Some of these rows, by position or by mask."""
         occurrences = None if self.occurrences is None else self.occurrences[which]
         return Rows(self.table, self.rows[which], self.context, occurrences)

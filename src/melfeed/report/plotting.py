@@ -20,7 +20,7 @@ _MARGINS = {"left": 0.045, "right": 0.95, "bottom": 0.13, "top": 0.83}  # a layo
 _MOST_ROWS, _MOST_PHONES, _TITLE = 12, 300, 110
 
 
-def plot(what: Corpus | Mapping[str, Any], utterance: str | int | None = None) -> "Figure":
+def plot(what: Corpus | Mapping[str, Any], utterance: str | int | None = None) -> "Figure":  # noqa: UP037
     """Draw `plot(corpus, id)`: a mel, with its pitch and phones. Or `plot(batch)`: its first mels, and their padding.
 
     An utterance's own dict will do too, though it has no vocabulary to name its phones.
@@ -57,7 +57,7 @@ def _show(axes: Any, mel: Array, step: float, limits: tuple[float, float]) -> No
     axes.imshow(mel.T, "magma", vmin=limits[0], vmax=limits[1], origin="lower", aspect="auto", extent=extent)
 
 
-def _utterance(corpus: Corpus, key: str | int) -> "Figure":
+def _utterance(corpus: Corpus, key: str | int) -> Figure:
     from matplotlib import pyplot
 
     scene = scene_of(corpus.table, int(corpus.rows_of([key])[0]))
@@ -84,7 +84,7 @@ def _utterance(corpus: Corpus, key: str | int) -> "Figure":
     return figure
 
 
-def _batch(batch: Mapping[str, Any]) -> "Figure":
+def _batch(batch: Mapping[str, Any]) -> Figure:
     from matplotlib import pyplot
 
     for name in dict.fromkeys([*filter(batch.__contains__, _SPECTRA), *batch]):

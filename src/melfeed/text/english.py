@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from operator import getitem
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from anyascii import anyascii
@@ -20,8 +20,6 @@ from melfeed.errors import OptionError
 from melfeed.io.files import StrPath
 from melfeed.text.english_lexicon import ARPABET, check_lexicon, load_cmudict, read_lexicon
 from melfeed.text.english_numbers import expand_numbers, expand_pounds
-
-T = TypeVar("T")
 
 _CHARACTERS = string.ascii_uppercase + string.ascii_lowercase + "!'(),-.:;? "
 SYMBOLS = ("_", "~", *_CHARACTERS, *(f"@{phone}" for phone in ARPABET))
@@ -87,7 +85,7 @@ class English:
         else:
             from melfeed.text.english_kernels import tosses
 
-            ids = b"".join(map(getitem, pieces, tosses(key, float(probability), len(pieces)).tobytes()))
+            ids = b"".join(map(getitem, pieces, tosses(key, float(probability), len(pieces)).tobytes(), strict=True))
         return np.frombuffer(ids, np.uint8).astype(np.int64)
 
     def max_length(self, text: str, *, probability: float) -> int:
@@ -123,7 +121,7 @@ class English:
         return sorted(lost)
 
     @cached_property
-    def _mixed(self) -> "_Memo[_Text]":
+    def _mixed(self) -> _Memo[_Text]:
         return _compiler(load_cmudict() if self._lexicon is None else self._lexicon)
 
     def _compiled(self, text: str, probability: float) -> _Text:
@@ -132,7 +130,7 @@ class English:
         return (self._mixed if probability else self._plain)[text]
 
 
-class _Memo(dict[str, T]):
+class _Memo[T](dict[str, T]):
     """Remembers a function's results until it is full.
 
     It never evicts: every epoch asks for every text, which would leave a full LRU cache with no hits at all.

@@ -49,7 +49,7 @@ class Vocabulary(Mapping[str, int]):
     def _symbols(self) -> dict[int, str]:
         return {index: symbol for symbol, index in self._ids.items()}
 
-    def extended(self, symbols: Iterable[str]) -> "Vocabulary":
+    def extended(self, symbols: Iterable[str]) -> Vocabulary:
         """This vocabulary with the symbols that it lacks appended in sorted order. No id changes."""
         new = sorted(set(symbols) - self._ids.keys())
         return Vocabulary(self._ids | {symbol: index for index, symbol in enumerate(new, self.size)})

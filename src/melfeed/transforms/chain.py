@@ -101,7 +101,7 @@ class Pipeline:
         steps = self._training if train else self._evaluation
         return any(step.max_length(np.empty(0, np.int64)) is not None for step in steps)
 
-    def parts(self) -> tuple["Pipeline", Step | None, "Pipeline"]:
+    def parts(self) -> tuple[Pipeline, Step | None, Pipeline]:
         """The steps on samples, the chain's own step from those to frames if it has one, and the steps on frames.
 
         >>> from melfeed.transforms import pipeline

@@ -36,7 +36,7 @@ class _Normaliser(Editor):
         """From Kaldi's layout: each band's sum and then the count, above each band's sum of squares."""
         try:
             stats = np.array(sums, np.float64)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise DataError(f"{source}: the sums and squared sums are not equally long rows of numbers.") from None
         if stats.ndim != 2 or len(stats) != 2 or stats.shape[1] < 2:
             raise DataError(f"{source}: statistics have shape {stats.shape}, but must be (2, bands + 1).")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from os.path import isfile
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import xxhash
@@ -18,8 +18,6 @@ from melfeed.io.paths import PathResolver
 Array = NDArray[Any]
 Lengths = NDArray[np.int64]
 Keys = NDArray[np.uint64]
-V = TypeVar("V")
-K = TypeVar("K", int, Keys)
 
 INT16_SCALE = 32768.0
 MAX_CHANNELS = 64
@@ -43,7 +41,7 @@ class Setup:
         return path
 
 
-def mixed(key: K, salt: int) -> K:
+def mixed[K: (int, Keys)](key: K, salt: int) -> K:
     """64 random bits by SplitMix64's finaliser. It takes arrays too, so a plan can draw what its batches will."""
     mask = 2**64 - 1
     bits: Any = key ^ salt
@@ -82,7 +80,7 @@ class Clip:
         """A generator for many draws."""
         return np.random.default_rng(self.bits(salt))
 
-    def look_up(self, table: Mapping[str, V], source: object) -> V:
+    def look_up[V](self, table: Mapping[str, V], source: object) -> V:
         """This utterance's entry in a table read from `source`."""
         if self.utterance not in table:
             remedy = "Add it there" if self.utterance else "Pass its id as utterance="
@@ -137,7 +135,7 @@ class Step:
         """Whether those may differ from `max_length`."""
         return False
 
-    def joined(self, following: "Step") -> "Step | None":
+    def joined(self, following: Step) -> Step | None:
         """One faster step that does this and then `following`, if there is one."""
         return None
 

@@ -23,7 +23,7 @@ class Cache:
     limit: int
 
     @classmethod
-    def at(cls, path: object, gigabytes: object) -> "Cache":
+    def at(cls, path: object, gigabytes: object) -> Cache:
         """A cache in a folder of its own under `path`, so that it never removes another's file."""
         cache = cls(as_path("cache", path) / "melfeed-cache", int(between("cache_gb", gigabytes, 0, 1e9) * 1e9))
         with writing(cache.folder):

@@ -37,7 +37,7 @@ class Layout:
         return {"dtype": self.dtype.name, "shape": self.item_shape, "storage": self.storage}
 
     @classmethod
-    def from_json(cls, record: Mapping[str, Any]) -> "Layout":
+    def from_json(cls, record: Mapping[str, Any]) -> Layout:
         layout = cls(np.dtype(record["dtype"]), tuple(int(size) for size in record["shape"]), record["storage"])
         known = layout.storage is None or (layout.storage in _SMALLER and layout.dtype == np.float32)
         if layout.dtype.kind not in "biuf" or min(layout.item_shape, default=0) < 0 or not known:

@@ -14,7 +14,7 @@ from melfeed.corpus.store.stored import StoredArrays, kernels
 # In the whole process. Linux allows 65,530 mappings, and each also costs page tables: a 512th of what is read.
 MOST_MAPPED = 8192
 
-_columns: "WeakValueDictionary[int, MappedArrays]" = WeakValueDictionary()
+_columns: WeakValueDictionary[int, MappedArrays] = WeakValueDictionary()
 
 
 class _Mappings:

@@ -40,15 +40,15 @@ class Shards:
         """The number of the file that holds each row."""
         return np.searchsorted(self.starts, rows, "right") - 1
 
-    def shard(self, file: int) -> "Shards":
+    def shard(self, file: int) -> Shards:
         rows = slice(*self.starts[file : file + 2])
         return Shards(self.layout, [self.files[file]], self.lengths[rows], self.sums[rows], self.scales[rows])
 
-    def __iter__(self) -> Iterator["Shards"]:
+    def __iter__(self) -> Iterator[Shards]:
         return map(self.shard, range(len(self.files)))
 
     @classmethod
-    def joined(cls, parts: Sequence["Shards"]) -> "Shards":
+    def joined(cls, parts: Sequence[Shards]) -> Shards:
         """Parts of one layout, in turn."""
         columns = zip(*((part.lengths, part.sums, part.scales) for part in parts), strict=True)
         return cls(parts[0].layout, [entry for part in parts for entry in part.files], *map(np.concatenate, columns))
@@ -56,7 +56,7 @@ class Shards:
     @classmethod
     def write(
         cls, folder: Folder, name: str, ids: Texts, layout: Layout, offsets: Integers, values: Array, scales: Any
-    ) -> "Shards":
+    ) -> Shards:
         """Write one file of values that are already as `layout` keeps them."""
         from melfeed.corpus.store.kernels import checksums
 
@@ -75,7 +75,7 @@ class Shards:
         return {column: values for column, values in zip(index_types(name), arrays, strict=True) if len(values)}
 
     @classmethod
-    def read(cls, name: str, record: Mapping[str, Any], index: Mapping[str, Any]) -> "Shards":
+    def read(cls, name: str, record: Mapping[str, Any], index: Mapping[str, Any]) -> Shards:
         """The reverse of `record` and `columns`. It verifies all that a kernel will trust."""
         layout, files = Layout.from_json(record), record["files"]
         lengths, sums, scales = (np.asarray(index.get(column, ()), kind) for column, kind in index_types(name).items())

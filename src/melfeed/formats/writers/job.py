@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, TextIO, TypeVar
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from melfeed.corpus.padding import Array
 from melfeed.errors import DataError, OptionError, listing
 from melfeed.formats.declarations import FRONTEND, write_declarations
 from melfeed.threads import core_count, ordered_map
-
-T = TypeVar("T")
 
 LINE_BREAK = re.compile(r"[\r\n\0]")
 SPACE = re.compile(r"[\s\0-\x1f\x7f]")
@@ -131,7 +129,7 @@ class Job:
             frontend.save(self.folder / FRONTEND)
 
     @contextmanager
-    def each(
+    def each[T](
         self, function: Callable[[int], T], positions: Sequence[int] | None = None, *, together: int = 1
     ) -> Iterator[Iterator[T]]:
         """`function` of each position in order, on threads that take `together` at a time and end with the block."""

@@ -113,11 +113,11 @@ def transpose(_: Any, source: Any, at: Any, stride: Any, target: Any, to: Any, t
         def row(kind: Any, array: Any, first: Any, step: Any, index: int) -> Any:
             return _address(context, builder, kind, array, builder.add(first, builder.mul(step, step.type(index))))
 
-        half = LANES // 2
-        zips = [_INDICES([start + i // 2 + i % 2 * LANES for i in range(LANES)]) for start in (0, half)]
         rows = [builder.load(row(source, args[0], args[1], args[2], i), align=4) for i in range(LANES)]
-        for _ in range(LANES.bit_length() - 1):  # each perfect shuffle moves one bit from the row to the column
-            rows = [builder.shuffle_vector(rows[i], rows[i + half], mask) for i in range(half) for mask in zips]
+        # Each round swaps one bit of the row with that of the column. Few such shuffles cross the halves of a register.
+        for bit in (8, 4, 2, 1):
+            masks = [_INDICES([k & ~bit | side | LANES * bool(k & bit) for k in range(LANES)]) for side in (0, bit)]
+            rows = [builder.shuffle_vector(rows[i & ~bit], rows[i | bit], masks[bool(i & bit)]) for i in range(LANES)]
         for i, values in enumerate(rows):
             builder.store(values, row(target, args[3], args[4], args[5], i), align=4)
         return context.get_dummy_value()

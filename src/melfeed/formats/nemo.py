@@ -30,10 +30,10 @@ def read(path: Path, root: Path | None, problems: Problems, *, encoding: str = "
         if raw.null_count < len(raw):
             sheet.columns["raw_text"] = raw
     paths = sheet.texts("audio_filepath", needed=True)
-    starts, durations = sheet.numbers("offset"), sheet.numbers("duration")
-    sheet.identify_by(paths, starts)
-    ends = np.where(durations > 0, durations, np.nan)  # to NeMo, 0 means all the rest
+    starts, ends = sheet.numbers("offset"), sheet.numbers("duration")
+    ends = np.where(ends > 0, ends, np.nan)  # to NeMo, 0 means all the rest
     np.add(ends, starts, out=ends, where=starts > 0)
+    sheet.identify_by(paths, starts)
     parts = sheet.parts(starts, ends)
     return sheet.table(paths, paths_near(file.parent, root), parts, source=path if path.is_dir() else None)
 

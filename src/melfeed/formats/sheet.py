@@ -169,6 +169,7 @@ class Sheet:
         if paths is not None and resolver is not None:
             self.refuse_namesakes(paths, resolver)
         rows = self.settle()
+        pa.default_memory_pool().release_unused()  # NumPy cannot reuse what Arrow keeps
         ids = texts_of(kept(self.ids, rows))
         columns: dict[str, Column] = {}
         for name, values in self.columns.items():

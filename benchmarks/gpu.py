@@ -1,4 +1,4 @@
-"""The epoch of loading.py, delivered to a GPU: alone, and under a model's steps. Without a GPU it prints no table.
+"""The epoch of loading.py, delivered to a GPU: alone, and under a model's steps. It needs one.
 
 Each way runs in a process of its own. Peers get pinned memory, and their best number of workers or threads.
 """
@@ -50,7 +50,7 @@ def measure(way, folder, options):
 
 def main():
     if not torch.cuda.is_available():
-        return print("There is no GPU, so its table stays as it is.", file=sys.stderr)
+        sys.exit("This benchmark needs a GPU.")
     workers = [{"workers": count, "pin_memory": True} for count in (core_count() // 2, core_count() - 2)]
     ways = {
         'melfeed, `device="cuda"`': (melfeed, [{"normalize": False, "batch_size": BATCH, "device": "cuda"}]),
@@ -71,7 +71,7 @@ def main():
             rows.append([label, *speeds, f"{1000 * bare / steps:.1f} + {1000 * added / steps:.2f}", f"{memory:,.0f}"])
     machine = f"{torch.cuda.get_device_name()}, {core_count()} cores, torch {torch.__version__}"
     header = [machine, "utterances/s", "melfeed's speed to it", "ms a step: the model + its data", "private MB"]
-    return table("An epoch delivered to a GPU", header, rows)
+    table("An epoch delivered to a GPU", header, rows)
 
 
 if __name__ == "__main__":
